@@ -1,0 +1,93 @@
+package driver
+
+import (
+	"context"
+	"time"
+)
+
+// Dialect describes a database's SQL and its limits. Start from [SQLite] or
+// [Postgres] and adjust the result, so that fields added later get a value.
+type Dialect struct {
+	// Name is for messages. No behaviour depends on it.
+	Name string
+
+	// Placeholders is the style in which the Conn receives statements.
+	Placeholders Placeholders
+
+	// Lists is how many rows are bound to one statement.
+	Lists Lists
+
+	// Types spells the parts of CREATE TABLE that differ.
+	Types Types
+
+	// Tables is a query with one column, name: the tables that an unqualified name can refer to.
+	Tables string
+
+	// Lock is a statement that takes, in order and until the transaction ends,
+	// a lock for each 64-bit integer in the list bound to its one parameter.
+	// It is empty where a write transaction already excludes all others.
+	Lock string
+
+	// Raise is an expression in which %s stands for some text. It yields NULL
+	// for NULL, and otherwise fails with a message that quotes the text. It is
+	// how a refusal aborts a batch and still gives its reason.
+	Raise string
+
+	// SetBasedInserts says that one statement for many rows is cheaper than one for each.
+	SetBasedInserts bool
+
+	// Limits are checked before anything is sent.
+	Limits Limits
+
+	// StepRows is how many rows one step of long work, such as compaction,
+	// changes. Small steps let other writers in; large ones save requests.
+	StepRows int
+
+	// PollInterval is how often a follower looks for other processes' events by default.
+	PollInterval time.Duration
+
+	// Reclaim hands back the space that deleting from tables has freed, without
+	// stalling writers. It is nil where nothing needs doing.
+	Reclaim func(ctx context.Context, db Executor, tables []string) error
+
+	// Scrub removes the bytes of rows deleted from tables, as far as the
+	// database allows. It is nil where it allows nothing.
+	Scrub func(ctx context.Context, db Executor, tables []string) error
+}
+
+// Placeholders is a style of parameter. It also selects how literals and comments are recognised.
+type Placeholders int
+
+// The styles of parameter.
+const (
+	QuestionPlaceholders Placeholders = iota // ?, with SQLite's quoting
+	DollarPlaceholders                       // $1, with PostgreSQL's quoting
+)
+
+// Lists is a way to bind many rows as a few text parameters.
+type Lists int
+
+// The ways to bind a list.
+const (
+	JSONLists  Lists = iota // one JSON array, read by json_each and ->>
+	ArrayLists              // an array literal for each column, read by unnest
+)
+
+// Types holds the words that table definitions are made of.
+type Types struct {
+	Text      string // text that compares by bytes
+	Integer   string // 64 bits
+	ValidJSON string // a condition that the text column %s holds JSON; empty for no check
+
+	TableOptions      string // follows a table whose primary key is one integer
+	KeyedTableOptions string // follows a table of small rows with any other primary key
+}
+
+// Limits bounds what may be sent. Zero means no limit.
+type Limits struct {
+	Parameters      int // in one statement
+	SQLBytes        int // of one statement's text
+	ValueBytes      int // of one bound value, and of one stored row
+	BatchStatements int // in one batch
+	BatchBytes      int // of one batch's text and values
+}

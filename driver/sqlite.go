@@ -1,0 +1,85 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+)
+
+// SQLite returns the dialect of SQLite 3.38 and later.
+func SQLite() Dialect {
+	return Dialect{
+		Name:         "sqlite",
+		Placeholders: QuestionPlaceholders,
+		Lists:        JSONLists,
+		Types: Types{
+			Text: "TEXT", Integer: "INTEGER", ValidJSON: "json_valid(%s)",
+			TableOptions: "STRICT", KeyedTableOptions: "STRICT, WITHOUT ROWID",
+		},
+		Tables: `SELECT name FROM sqlite_master WHERE type = 'table'`,
+		// A JSON path that does not start with $ is an error that quotes the path.
+		Raise:        `json_extract('{}', %s)`,
+		Limits:       Limits{Parameters: 32766},
+		StepRows:     200,
+		PollInterval: 100 * time.Millisecond,
+		Reclaim:      reclaimSQLite,
+		Scrub:        scrubSQLite,
+	}
+}
+
+// reclaimSQLite frees a few pages in each transaction. In a file created
+// without auto_vacuum that does nothing, and later writes reuse the pages.
+func reclaimSQLite(ctx context.Context, db Executor, _ []string) error {
+	for before := int64(math.MaxInt64); ; {
+		free, err := pragma(ctx, db, "freelist_count")
+		if err != nil {
+			return err
+		}
+		if free == 0 || free >= before {
+			break
+		}
+		if _, err := db.Execute(ctx, Statement{SQL: "PRAGMA incremental_vacuum(64)"}); err != nil {
+			return err
+		}
+		before = free
+	}
+	// The file shrinks at a checkpoint. If a reader holds this one back, a later one does it.
+	_, err := pragma(ctx, db, "wal_checkpoint(TRUNCATE)")
+	return err
+}
+
+// scrubSQLite rebuilds the file and empties the WAL. secure_delete is not
+// enough: it misses the copies that moving rows between pages leaves behind.
+func scrubSQLite(ctx context.Context, db Executor, _ []string) error {
+	if _, err := db.Execute(ctx, Statement{SQL: "VACUUM"}); err != nil {
+		return err
+	}
+	const attempts = 20
+	for range attempts {
+		// A blocked checkpoint is no error; it says so in its first column.
+		blocked, err := pragma(ctx, db, "wal_checkpoint(TRUNCATE)")
+		if err != nil || blocked == 0 {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return errors.New("another connection is still using the write-ahead log")
+}
+
+// pragma returns the first value that a PRAGMA gives.
+func pragma(ctx context.Context, db Executor, name string) (int64, error) {
+	rows, err := db.Execute(ctx, Statement{SQL: "PRAGMA " + name})
+	if err != nil {
+		return 0, err
+	}
+	if len(rows.Values) == 0 || len(rows.Values[0]) == 0 {
+		return 0, fmt.Errorf("PRAGMA %s gave no value", name)
+	}
+	return Int64(rows.Values[0][0])
+}

@@ -1,0 +1,81 @@
+// Package core connects Daybook's stores to a database. Open a [DB], then open
+// an event log (package events) or a payment ledger (package ledger) on it.
+//
+// # What an error means
+//
+// A failed write that matches [ErrOutcomeUnknown] may or may not have committed.
+// After any other error nothing was written, and what was transient has already
+// been retried. The cause stays reachable with errors.Is and errors.As.
+package core
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/driver"
+)
+
+// Options configures a DB. The zero value is ready to use.
+type Options struct {
+	// Logger hears of retries, failed polls and listeners that panic. Default: nothing is logged.
+	Logger *slog.Logger
+
+	// RetryTimeout bounds how long one call goes on retrying transient failures,
+	// if its context does not end first. Default: one minute. Negative: no retries.
+	RetryTimeout time.Duration
+}
+
+// DB is a Conn with its Dialect. Stores opened on one DB share its group
+// commit: writes that arrive while one batch is committing go out together as
+// the next. It is safe for concurrent use.
+type DB engine.Engine
+
+// Open connects to the database that url names, such as "sqlite:app.db",
+// "memory:" or "postgres://…". The scheme's dialect package must be imported.
+func Open(ctx context.Context, url string, opts Options) (*DB, error) {
+	conn, dialect, err := driver.Open(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	closer, _ := conn.(io.Closer)
+	return newDB(conn, dialect, opts, closer), nil
+}
+
+// New returns a DB on a Conn that the caller brought, and that stays the caller's to close.
+func New(conn driver.Conn, dialect driver.Dialect, opts Options) *DB {
+	return newDB(conn, dialect, opts, nil)
+}
+
+func newDB(conn driver.Conn, dialect driver.Dialect, opts Options, closer io.Closer) *DB {
+	return (*DB)(engine.New(conn, dialect, engine.Options{Logger: opts.Logger, RetryTimeout: opts.RetryTimeout, Closer: closer}))
+}
+
+func (db *DB) engine() *engine.Engine { return (*engine.Engine)(db) }
+
+// Execute runs one statement of the caller's own, written with ? placeholders.
+func (db *DB) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+	checked, err := db.engine().CheckCallers([]driver.Statement{s})
+	if err != nil {
+		return driver.Rows{}, err
+	}
+	return db.engine().Execute(ctx, checked[0])
+}
+
+// Transact runs the caller's own statements in order, in one transaction: all take effect or none.
+func (db *DB) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+	checked, err := db.engine().CheckCallers(batch)
+	if err != nil {
+		return nil, err
+	}
+	return db.engine().Transact(ctx, checked)
+}
+
+// Dialect returns the database's dialect.
+func (db *DB) Dialect() driver.Dialect { return *db.engine().Dialect() }
+
+// Close lets writes in flight finish, ends followers, and closes what Open
+// opened, never a Conn or pool that the caller brought. It is idempotent.
+func (db *DB) Close() error { return db.engine().Close() }

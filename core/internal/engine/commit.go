@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrKeySeen is what a guard of [Keyed.Screen] explains its verdict with.
+var ErrKeySeen = errors.New("an idempotency key was seen before")
+
+// Part is one of several writes that succeed or fail together.
+type Part struct {
+	// Plan adds the part's locks and statements, with a guard for each way in which it can be refused.
+	Plan func(w *Write)
+	// Repeatable is as for a Write.
+	Repeatable bool
+	// Keyed is set if the part has idempotency keys.
+	Keyed *Keyed
+	// Finish, if set, hears how the whole commit ended, on its caller's goroutine.
+	Finish func(err error)
+}
+
+// Keyed is the side of a Part that can turn a commit into a replay.
+type Keyed struct {
+	// Screen adds guards that refuse with ErrKeySeen. They run before every
+	// part, so that no other refusal can hide a replay. claimed holds the keys
+	// of the commit's earlier parts: Screen adds its own, and fails on a repeat.
+	Screen func(w *Write, claimed map[string]bool) error
+	// Replay looks up the original result. It reports false if none of the keys is stored.
+	Replay func(ctx context.Context) (seen bool, err error)
+	// Mixed returns the error for when only some of a commit's parts were seen.
+	Mixed func() error
+}
+
+// Commit runs parts in order as one write. If all the keyed ones were committed
+// before, nothing runs and replayed is true.
+func (e *Engine) Commit(ctx context.Context, parts []Part) (replayed bool, err error) {
+	replayed, err = e.commitParts(ctx, parts)
+	for _, part := range parts {
+		if part.Finish != nil {
+			part.Finish(err)
+		}
+	}
+	return replayed, err
+}
+
+func (e *Engine) commitParts(ctx context.Context, parts []Part) (replayed bool, err error) {
+	w := e.NewWrite()
+	w.Repeatable = true
+	claimed := map[string]bool{}
+	for _, part := range parts {
+		if part.Keyed != nil {
+			if err := part.Keyed.Screen(w, claimed); err != nil {
+				return false, err
+			}
+		}
+	}
+	for _, part := range parts {
+		part.Plan(w)
+		w.Repeatable = w.Repeatable && part.Repeatable
+	}
+	for {
+		if err := e.Run(ctx, w); !errors.Is(err, ErrKeySeen) {
+			return false, err
+		}
+		if replayed, err := replay(ctx, parts); replayed || err != nil {
+			return replayed, w.InDoubt(err)
+		}
+		// The keys were purged or erased after the guard saw them, so the commit is new after all.
+	}
+}
+
+func replay(ctx context.Context, parts []Part) (replayed bool, err error) {
+	var unseen *Keyed
+	for _, part := range parts {
+		if part.Keyed == nil {
+			continue
+		}
+		seen, err := part.Keyed.Replay(ctx)
+		if err != nil {
+			return false, err
+		}
+		if seen {
+			replayed = true
+		} else {
+			unseen = part.Keyed
+		}
+	}
+	if replayed && unseen != nil {
+		return false, unseen.Mixed()
+	}
+	return replayed, nil
+}
+
+// Staged is a write that waits for a commit, with room for its result.
+type Staged[T any] struct {
+	engine  *Engine
+	prepare func(e *Engine, result *T) (Part, error)
+	result  T
+}
+
+// Stage returns a write for e, or for any engine if e is nil. prepare is called
+// for each commit, and returns a Part that fills in result.
+func Stage[T any](e *Engine, prepare func(e *Engine, result *T) (Part, error)) *Staged[T] {
+	return &Staged[T]{engine: e, prepare: prepare}
+}
+
+// Result returns what the last commit gave, or the zero value if it failed.
+func (s *Staged[T]) Result() T { return s.result }
+
+// Prepare returns the write's Part for one commit on e.
+func (s *Staged[T]) Prepare(e *Engine) (Part, error) {
+	if s == nil || s.prepare == nil {
+		return Part{}, errors.New("the write is empty; get one from a Stage function")
+	}
+	if s.engine != nil && s.engine != e {
+		return Part{}, errors.New("the write was staged on another DB, or on a store bound to a transaction")
+	}
+	// Decoders may outlive a caller who gave up, so they get a result of their own.
+	var none T
+	s.result = none
+	result := new(T)
+	part, err := s.prepare(e, result)
+	finish := part.Finish
+	part.Finish = func(err error) {
+		if err == nil {
+			s.result = *result
+		}
+		if finish != nil {
+			finish(err)
+		}
+	}
+	return part, err
+}

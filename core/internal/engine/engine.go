@@ -1,0 +1,179 @@
+// Package engine runs the stores' reads and writes on a driver.Conn: group
+// commit, locks, limits, retries, and what an error means.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/daybook/daybook/driver"
+)
+
+const (
+	defaultRetryTimeout = time.Minute
+	defaultStepRows     = 500
+	defaultPollInterval = time.Second
+)
+
+// Options configures an Engine. Zero values select defaults.
+type Options struct {
+	Logger       *slog.Logger
+	RetryTimeout time.Duration
+	Closer       io.Closer // closed with the Engine
+}
+
+// Engine is what a core.DB is made of; the stores convert one to the other.
+// It has a goroutine only while writes are queued.
+type Engine struct {
+	*shared
+	conn driver.Conn
+	inTx bool // conn is the caller's open transaction
+}
+
+// shared is what an Engine has in common with its views of callers' transactions.
+type shared struct {
+	dialect driver.Dialect
+	options Options
+	rebound reboundCache
+	topics  topics
+
+	// Where write transactions can overlap, writes that need no log have a lane
+	// of their own and never wait for one. Elsewhere the two are the same.
+	logLane, nameLane *lane
+
+	closing   context.Context
+	stop      context.CancelFunc
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// New returns an Engine on conn.
+func New(conn driver.Conn, dialect driver.Dialect, options Options) *Engine {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.RetryTimeout = cmp.Or(options.RetryTimeout, defaultRetryTimeout)
+	dialect.StepRows = cmp.Or(dialect.StepRows, defaultStepRows)
+	dialect.PollInterval = cmp.Or(dialect.PollInterval, defaultPollInterval)
+
+	e := &Engine{shared: &shared{dialect: dialect, options: options}, conn: conn}
+	e.closing, e.stop = context.WithCancel(context.Background())
+	e.logLane = newLane(e)
+	e.nameLane = e.logLane
+	if dialect.Lock != "" {
+		e.nameLane = newLane(e)
+	}
+	return e
+}
+
+// WithTx returns a view of e that works inside a transaction that the caller
+// opened, with no grouping and no retry. tx runs each batch under a savepoint.
+func (e *Engine) WithTx(tx driver.Conn) *Engine {
+	return &Engine{shared: e.shared, conn: tx, inTx: true}
+}
+
+// InTx reports whether e came from WithTx.
+func (e *Engine) InTx() bool { return e.inTx }
+
+// Dialect returns the dialect, with defaults filled in. It must not be changed.
+func (e *Engine) Dialect() *driver.Dialect { return &e.dialect }
+
+// Logger is never nil.
+func (e *Engine) Logger() *slog.Logger { return e.options.Logger }
+
+// Closing is closed when Close begins.
+func (e *Engine) Closing() <-chan struct{} { return e.closing.Done() }
+
+// Close refuses new work, lets queued writes finish without further retries,
+// and then closes what it was given to close.
+func (e *Engine) Close() error {
+	e.closeOnce.Do(func() {
+		e.stop()
+		e.logLane.awaitIdle()
+		e.nameLane.awaitIdle()
+		if e.options.Closer != nil {
+			e.closeErr = e.options.Closer.Close()
+		}
+	})
+	return e.closeErr
+}
+
+// Run commits w, in a group with whatever else is waiting. The error matches
+// ErrOutcomeUnknown, or nothing was written. After an error, w's decoders may
+// still be running, so what they fill in must not be read.
+func (e *Engine) Run(ctx context.Context, w *Write) error {
+	if err := e.admit(ctx); err != nil {
+		return err
+	}
+	var err error
+	switch {
+	case e.inTx:
+		err = e.runInTx(ctx, w)
+	case len(w.logs) > 0:
+		err = e.logLane.run(ctx, w)
+	default:
+		err = e.nameLane.run(ctx, w)
+	}
+	if err == nil {
+		return nil
+	}
+	if g, verdict := w.trippedGuard(err); g != nil {
+		err = g.explain(ctx, verdict)
+	}
+	return w.InDoubt(err)
+}
+
+func (e *Engine) runInTx(ctx context.Context, w *Write) error {
+	b := e.assemble([]*Write{w})
+	results, err := e.send(ctx, b.statements)
+	if err != nil {
+		return writeError(ctx, b.classify(err))
+	}
+	return b.decode(results)[0]
+}
+
+// Query returns the rows of a read, retrying what is transient.
+func (e *Engine) Query(ctx context.Context, sql string, args ...any) ([][]any, error) {
+	rows, err := e.Execute(ctx, driver.Statement{SQL: sql, Args: args, ReadOnly: true})
+	return rows.Values, err
+}
+
+// Execute runs one statement outside the group commit, retrying what is transient.
+func (e *Engine) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+	if err := e.checkLimits([]driver.Statement{s}); err != nil {
+		return driver.Rows{}, err
+	}
+	s.SQL = e.rebind(s.SQL)
+	return retrying(ctx, e, s.ReadOnly, func() (driver.Rows, error) { return e.conn.Execute(ctx, s) })
+}
+
+// Transact runs a batch of its own outside the group commit, retrying what is transient.
+func (e *Engine) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+	return retrying(ctx, e, false, func() ([]driver.Rows, error) { return e.send(ctx, batch) })
+}
+
+// send makes one attempt at a batch.
+func (e *Engine) send(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+	if len(batch) == 0 {
+		return nil, nil
+	}
+	if err := e.checkLimits(batch); err != nil {
+		return nil, err
+	}
+	results, err := e.conn.Transact(ctx, e.rebindAll(batch))
+	if err == nil && len(results) != len(batch) {
+		return nil, fmt.Errorf("the driver gave %d results for %d statements", len(results), len(batch))
+	}
+	return results, err
+}
+
+// admit refuses work that comes too late.
+func (e *Engine) admit(ctx context.Context) error {
+	if e.closing.Err() != nil {
+		return notWritten(ErrClosed)
+	}
+	return notWritten(ctx.Err())
+}

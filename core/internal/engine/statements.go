@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/daybook/daybook/core/internal/sqltext"
+	"github.com/daybook/daybook/driver"
+)
+
+// CheckCallers returns a copy of statements that a user wrote, with any signed
+// integer as an int64, or says which of them cannot be run.
+func (e *Engine) CheckCallers(statements []driver.Statement) ([]driver.Statement, error) {
+	checked := slices.Clone(statements)
+	for i := range checked {
+		s := &checked[i]
+		err := sqltext.CheckSingle(s.SQL, e.dialect.Placeholders)
+		if err == nil {
+			s.Args, err = driverValues(s.Args)
+		}
+		if err != nil {
+			return nil, notWritten(fmt.Errorf("%w %d: %w", ErrInvalidStatement, i+1, err))
+		}
+	}
+	return checked, nil
+}
+
+func driverValues(args []any) ([]any, error) {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		switch v := reflect.ValueOf(arg); {
+		case arg == nil:
+		case v.Kind() == reflect.String:
+			args[i] = v.String()
+		case v.CanInt():
+			args[i] = v.Int()
+		default:
+			return nil, fmt.Errorf("argument %d is a %T; use a string, an int64 or nil", i+1, arg)
+		}
+	}
+	return args, nil
+}
+
+// checkLimits refuses a batch that the database would, before it is sent.
+func (e *Engine) checkLimits(batch []driver.Statement) error {
+	var parameters, sqlBytes, valueBytes, batchBytes int
+	for _, s := range batch {
+		parameters, sqlBytes = max(parameters, len(s.Args)), max(sqlBytes, len(s.SQL))
+		batchBytes += len(s.SQL)
+		for _, arg := range s.Args {
+			valueBytes = max(valueBytes, valueSize(arg))
+			batchBytes += valueSize(arg)
+		}
+	}
+	limits := &e.dialect.Limits
+	for _, c := range [...]struct {
+		what        string
+		size, limit int
+	}{
+		{"parameters in one statement", parameters, limits.Parameters},
+		{"bytes of SQL in one statement", sqlBytes, limits.SQLBytes},
+		{"bytes in one value", valueBytes, limits.ValueBytes},
+		{"statements in one batch", len(batch), limits.BatchStatements},
+		{"bytes in one batch", batchBytes, limits.BatchBytes},
+	} {
+		if c.limit > 0 && c.size > c.limit {
+			return notWritten(fmt.Errorf("%w: %d %s; the limit on %s is %d", ErrTooLarge, c.size, c.what, e.dialect.Name, c.limit))
+		}
+	}
+	return nil
+}
+
+func valueSize(value any) int {
+	if text, ok := value.(string); ok {
+		return len(text)
+	}
+	return 8
+}
+
+// reboundCache remembers rewritten statements, up to a bound on their total size.
+type reboundCache struct {
+	mu    sync.Mutex
+	sql   map[string]string
+	bytes int
+}
+
+const maxReboundBytes = 1 << 20
+
+func (e *Engine) needsRebind(sql string) bool {
+	return e.dialect.Placeholders != driver.QuestionPlaceholders || strings.Contains(sql, "??")
+}
+
+// rebind puts sql in the dialect's placeholder style.
+func (e *Engine) rebind(sql string) string {
+	if !e.needsRebind(sql) {
+		return sql
+	}
+	cache := &e.rebound
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	rebound, ok := cache.sql[sql]
+	if !ok {
+		if cache.sql == nil || cache.bytes > maxReboundBytes {
+			cache.sql, cache.bytes = map[string]string{}, 0
+		}
+		rebound = sqltext.Rebind(sql, e.dialect.Placeholders)
+		cache.sql[sql] = rebound
+		cache.bytes += len(sql)
+	}
+	return rebound
+}
+
+// rebindAll leaves batch as it is, since it may be sent again.
+func (e *Engine) rebindAll(batch []driver.Statement) []driver.Statement {
+	if !slices.ContainsFunc(batch, func(s driver.Statement) bool { return e.needsRebind(s.SQL) }) {
+		return batch
+	}
+	rebound := slices.Clone(batch)
+	for i := range rebound {
+		rebound[i].SQL = e.rebind(rebound[i].SQL)
+	}
+	return rebound
+}

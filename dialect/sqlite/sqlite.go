@@ -1,0 +1,106 @@
+// Package sqlite keeps Daybook's stores in a SQLite file or in memory, with an
+// embedded engine that needs no cgo. Importing it registers these URLs:
+//
+//	sqlite:PATH                            a file; everything after the colon is its name
+//	memory:, sqlite:, sqlite::memory:      a private database that ends with its DB
+//
+// A file is in WAL mode, so reads do not wait for the writer, and several
+// processes on one machine may share it.
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/daybook/daybook/dialect/internal/embedded"
+	"github.com/daybook/daybook/driver"
+)
+
+const memoryPath = ":memory:"
+
+func init() {
+	driver.Register("sqlite", openURL)
+	driver.Register("memory", openURL)
+}
+
+func openURL(ctx context.Context, url string) (driver.Conn, driver.Dialect, error) {
+	scheme, path, _ := strings.Cut(url, ":")
+	if strings.EqualFold(scheme, "memory") && path != "" {
+		return nil, driver.Dialect{}, errors.New(`sqlite: a memory database has no name; write "memory:"`)
+	}
+	conn, err := Open(ctx, path, Options{})
+	if err != nil {
+		return nil, driver.Dialect{}, err
+	}
+	return conn, Dialect(), nil
+}
+
+// Dialect returns the dialect of a [Conn].
+func Dialect() driver.Dialect { return driver.SQLite() }
+
+// Options configures a Conn. The zero value is the safest.
+type Options struct {
+	// RelaxedSync acknowledges a commit before it has reached the disk
+	// (synchronous=NORMAL, in place of FULL). A crash of the process still loses
+	// nothing; a power cut may lose the latest commits.
+	RelaxedSync bool
+
+	// VFS names a file system registered with github.com/ncruces/go-sqlite3/vfs.
+	// Default: the operating system's.
+	VFS string
+}
+
+// Conn is a driver.Conn on one database. It is safe for concurrent use.
+type Conn struct {
+	writer, readers *embedded.Pool // the same where there is only one connection
+}
+
+// Open opens the file at path, creating it if need be. An empty path, or
+// ":memory:", opens a private database in memory. The caller closes it.
+func Open(ctx context.Context, path string, opts Options) (*Conn, error) {
+	if path == "" || path == memoryPath {
+		only, err := openMemory(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("sqlite: opening a memory database: %w", err)
+		}
+		pool := embedded.NewPool(1, nil, only)
+		return &Conn{pool, pool}, nil
+	}
+
+	f, err := newFile(path, opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: opening %q: %w", path, err)
+	}
+	writer, concurrent, err := f.openWriter(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: opening %q: %w", path, err)
+	}
+	c := &Conn{writer: embedded.NewPool(1, nil, writer)}
+	c.readers = c.writer
+	if concurrent {
+		c.readers = embedded.NewPool(min(max(runtime.GOMAXPROCS(0), 4), 16), f.openReader)
+	}
+	return c, nil
+}
+
+// Execute implements driver.Executor.
+func (c *Conn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+	if s.ReadOnly {
+		return c.readers.Execute(ctx, s)
+	}
+	return c.writer.Execute(ctx, s)
+}
+
+// Transact implements driver.Transactor.
+func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+	return c.writer.Transact(ctx, batch)
+}
+
+// Close waits for the calls under way and closes the database. It is idempotent.
+func (c *Conn) Close() error {
+	// The writer goes last, so that it folds the WAL into the file.
+	return errors.Join(c.readers.Close(), c.writer.Close())
+}

@@ -1,0 +1,162 @@
+package events
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/daybook/daybook/core/internal/check"
+	"github.com/daybook/daybook/driver"
+)
+
+const defaultConsumerPage = 256
+
+// Handler processes a page of events for a named consumer. The statements that
+// it returns commit together with the consumer's cursor, so they take effect
+// exactly once for each event, even with several copies running.
+//
+// The handler itself may see a page again, after a crash or when another copy
+// got there first: whatever else it does must be safe to repeat.
+type Handler func(ctx context.Context, page []Event) ([]driver.Statement, error)
+
+// ConsumeOptions configures a named consumer. The zero value handles every event.
+type ConsumeOptions struct {
+	// AssetID and TypePrefix choose what the handler sees; the cursor passes the rest.
+	// All copies of a consumer must use the same.
+	AssetID, TypePrefix string
+
+	PageSize     int           // the most events in one call of the handler; default 256
+	PollInterval time.Duration // default: the dialect's
+}
+
+// Consume is a Follow whose cursor is stored under a name. A new name starts at
+// the beginning of the log. Compaction spares what a consumer has not passed.
+//
+// It runs until its context ends, the store closes, the consumer is deleted
+// ([ErrNotFound]), or the handler or its statements fail. The cursor then stays
+// before the page that failed.
+func (s *Store) Consume(ctx context.Context, name string, handler Handler, opts ConsumeOptions) error {
+	c, err := s.newConsumption(ctx, name, handler, opts)
+	if err != nil {
+		return err
+	}
+	w := s.newWaiter(opts.PollInterval)
+	defer w.stop()
+	for {
+		caughtUp, err := c.step(ctx)
+		if c.handlerFailed {
+			return err
+		}
+		if err := w.wait(ctx, caughtUp, err); err != nil {
+			return err
+		}
+	}
+}
+
+// CatchUp is Consume for a scheduled job: it returns once the consumer has
+// passed every event that existed when it was called, with the number of events that this call handled.
+func (s *Store) CatchUp(ctx context.Context, name string, handler Handler, opts ConsumeOptions) (int64, error) {
+	c, err := s.newConsumption(ctx, name, handler, opts)
+	if err != nil {
+		return 0, err
+	}
+	target, err := s.LastID(ctx)
+	for caughtUp := false; err == nil && !caughtUp && c.cursor.afterID < target; {
+		caughtUp, err = c.step(ctx)
+	}
+	return c.handled, err
+}
+
+// consumption is one running copy of a consumer.
+type consumption struct {
+	store   *Store
+	name    string
+	handler Handler
+	opts    ConsumeOptions
+
+	cursor cursor // as this copy last knew it
+	tail   *tail  // reads on from cursor; nil if the cursor must be read again
+
+	handled       int64
+	handlerFailed bool
+}
+
+func (s *Store) newConsumption(ctx context.Context, name string, handler Handler, opts ConsumeOptions) (*consumption, error) {
+	problems := append(ListOptions{AssetID: opts.AssetID, TypePrefix: opts.TypePrefix}.problems(),
+		check.Name("consumer name", name),
+		check.NotNegative("page size", int64(opts.PageSize)),
+		check.NotNegative("poll interval", int64(opts.PollInterval)))
+	if handler == nil {
+		problems = append(problems, errors.New("the handler is nil"))
+	}
+	if err := s.admit(problems...); err != nil {
+		return nil, err
+	}
+	return &consumption{store: s, name: name, handler: handler, opts: opts}, s.createConsumer(ctx, name)
+}
+
+var errCursorMoved = errors.New("the consumer's cursor has moved")
+
+// step handles at most one page.
+func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
+	// The cursor is also read when idle, so that a reset or deletion is noticed.
+	if c.tail == nil || c.tail.caughtUp() {
+		stored, err := c.store.readCursor(ctx, c.name)
+		if err != nil {
+			return false, err
+		}
+		if c.tail == nil || stored != c.cursor {
+			c.cursor = stored
+			c.tail = c.store.newTail(ListOptions{AfterID: stored.afterID, AssetID: c.opts.AssetID, TypePrefix: c.opts.TypePrefix})
+			c.tail.pager.limitRows(cmp.Or(c.opts.PageSize, defaultConsumerPage))
+		}
+	}
+	page, err := c.tail.next(ctx)
+	if err == nil && c.tail.cursor != c.cursor.afterID {
+		err = c.apply(ctx, page)
+	}
+	if err == nil {
+		return c.tail.caughtUp(), nil
+	}
+	c.tail = nil
+	if errors.Is(err, errCursorMoved) {
+		return false, nil
+	}
+	return false, err
+}
+
+// apply commits the handler's statements, if the cursor is still where the page was read from.
+func (c *consumption) apply(ctx context.Context, page []Event) error {
+	s := c.store
+	var statements []driver.Statement
+	if len(page) > 0 {
+		first, last := page[0].ID, page[len(page)-1].ID
+		var err error
+		if statements, err = c.handler(ctx, page); err == nil {
+			statements, err = s.engine.CheckCallers(statements)
+		}
+		if err != nil {
+			c.handlerFailed = true
+			return fmt.Errorf("events: consumer %q, handling events %d to %d: %w", c.name, first, last, err)
+		}
+	}
+
+	w := s.engine.NewWrite()
+	w.LockNames(s.consumerLock(c.name))
+	w.Guard(s.statement(`
+		SELECT 'moved' WHERE NOT EXISTS (
+			SELECT 1 FROM {event_consumers} WHERE name = ? AND after_id = CAST(? AS BIGINT) AND generation = CAST(? AS BIGINT))`,
+		c.name, c.cursor.afterID, c.cursor.generation),
+		func(context.Context, string) error { return errCursorMoved })
+	w.Add(nil, statements...)
+	w.Add(nil, s.statement(`UPDATE {event_consumers} SET after_id = CAST(? AS BIGINT), updated_at = CAST(? AS BIGINT) WHERE name = ?`,
+		c.tail.cursor, s.now().UnixMilli(), c.name))
+	if err := s.run(ctx, w); err != nil {
+		return err
+	}
+	c.cursor.afterID = c.tail.cursor
+	c.handled += int64(len(page))
+	return nil
+}

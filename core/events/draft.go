@@ -1,0 +1,135 @@
+package events
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/daybook/daybook/core/internal/check"
+	"github.com/daybook/daybook/core/internal/row"
+)
+
+const (
+	unconditional = -1
+	// rowOverhead is more than a stored row or a list's row needs beside its text.
+	rowOverhead = 256
+)
+
+// draft is an Input that has been checked and copied.
+type draft struct {
+	event    Event // without ID and version
+	data     string
+	metadata string // as JSON; "" for none
+	expected int64  // or unconditional
+	key      string
+	digest   string // of what a repeat of the key must match
+}
+
+func (s *Store) newDraft(in *Input, now time.Time) (draft, error) {
+	d := draft{
+		event:    Event{AssetType: in.AssetType, AssetID: in.AssetID, Type: in.Type, Actor: in.Actor, CreatedAt: now},
+		expected: unconditional,
+		key:      in.IdempotencyKey,
+	}
+	var versionErr error
+	if in.ExpectedVersion != nil {
+		d.expected = *in.ExpectedVersion
+		versionErr = check.NotNegative("expected version", d.expected)
+	}
+	if err := invalid(
+		check.Name("asset type", in.AssetType),
+		check.Name("asset ID", in.AssetID),
+		check.Name("event type", in.Type),
+		in.Actor.check(),
+		check.OptionalName("idempotency key", in.IdempotencyKey),
+		versionErr,
+		d.setMetadata(in.Metadata),
+	); err != nil {
+		return draft{}, err
+	}
+	if err := invalid(d.setData(in.Data)); err != nil {
+		return draft{}, err
+	}
+	if err := invalid(
+		s.types.check(in.Type, in.Data),
+		check.Size("data, with the rest of its event,", d.bytes(), s.engine.Dialect().Limits.ValueBytes),
+	); err != nil {
+		return draft{}, err
+	}
+	if d.key != "" {
+		d.digest = contentDigest(&d.event)
+	}
+	return d, nil
+}
+
+// Check returns the ErrInvalidInput that Append would give for in, or nil. It does not touch the database.
+func (s *Store) Check(in Input) error {
+	if err := s.checkOpen(); err != nil {
+		return err
+	}
+	_, err := s.newDraft(&in, time.Time{})
+	return err
+}
+
+func (d *draft) setData(data any) (err error) {
+	if data == nil {
+		return errors.New(`data is nil; use json.RawMessage("null") to store a null`)
+	}
+	d.event.Data, err = check.JSON("data", data)
+	d.data = string(d.event.Data)
+	return err
+}
+
+func (d *draft) setMetadata(metadata map[string]string) error {
+	if len(metadata) == 0 {
+		return nil
+	}
+	size := 0
+	for key, value := range metadata {
+		size += len(key) + len(value)
+		for _, text := range [...]string{key, value} {
+			if err := check.Text("metadata", text, check.MaxTextBytes); err != nil {
+				return err
+			}
+		}
+		if err := check.Size("metadata", size, check.MaxTextBytes); err != nil {
+			return err
+		}
+	}
+	encoded, err := check.JSON("metadata", metadata)
+	d.event.Metadata, d.metadata = maps.Clone(metadata), string(encoded)
+	return err
+}
+
+// contentDigest is stored with a key, so it must never change. No name holds a NUL, which makes it unambiguous.
+func contentDigest(e *Event) string {
+	hash := sha256.New()
+	hash.Write([]byte(e.AssetType + "\x00" + e.Type + "\x00"))
+	hash.Write(e.Data)
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+func (d *draft) conditional() bool { return d.expected != unconditional || d.key != "" }
+
+// size is the value of the size column.
+func (d *draft) size() int { return len(d.data) + len(d.metadata) }
+
+func (d *draft) nameBytes() int {
+	e := &d.event
+	return len(e.AssetType) + len(e.AssetID) + len(e.Type) + len(e.Actor.ID) + len(e.Actor.Source) + len(d.key)
+}
+
+// bytes bounds the draft's size as a stored row.
+func (d *draft) bytes() int { return d.size() + d.nameBytes() + rowOverhead }
+
+// listBytes bounds the draft's size in a list, where escapes may double JSON and multiply a name by six.
+func (d *draft) listBytes() int { return 2*d.size() + 6*d.nameBytes() + rowOverhead }
+
+// appendContent appends the values of contentColumns.
+func (d *draft) appendContent(values []any) []any {
+	e := &d.event
+	return append(values, e.CreatedAt.UnixMilli(), int64(d.size()), e.AssetID, e.AssetType, e.Type,
+		e.Actor.Type, e.Actor.name(), row.NullIfEmpty(d.metadata), d.data)
+}

@@ -1,0 +1,188 @@
+// Package events is an append-only event log with one stream for each asset.
+//
+// Every event has a log-wide ID and a version within its asset. Both count from
+// 1 without holes and are never reused, and once ID n is visible no lower one
+// can appear, so a single integer is a cursor that never skips an event.
+//
+// After a failed write nothing was stored, unless the error matches
+// [core.ErrOutcomeUnknown].
+package events
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/core/internal/sqltext"
+	"github.com/daybook/daybook/driver"
+)
+
+// Options configures a Store. The zero value is ready to use.
+type Options struct {
+	TablePrefix string           // default "daybook_"; each prefix is a log of its own
+	Clock       func() time.Time // default time.Now
+	NoCreate    bool             // the tables come from a migration tool; see DDL
+	Schema      *Schema          // if set, only its event types and payloads are accepted
+}
+
+// Store is an event log. It is safe for concurrent use, and any number of
+// stores and processes may share its tables.
+type Store struct {
+	*shared
+	engine *engine.Engine
+}
+
+// shared is what a Store has in common with its views of callers' transactions.
+type shared struct {
+	prefix     sqltext.Prefix
+	logTable   string
+	clock      func() time.Time
+	types      payloadTypes
+	appendSQL  appendSQL
+	expanded   sync.Map     // SQL templates with this prefix filled in
+	seenEpoch  atomic.Int64 // an epoch that the log has reached; see consistently
+	listeners  listeners
+	rejections subscribers[func(error, Input)]
+
+	closeMu sync.RWMutex // orders Close and the start of a write
+	closed  chan struct{}
+	writing sync.WaitGroup
+}
+
+// Open opens the log in db, and creates its tables if they are missing. On an
+// up-to-date database it only reads.
+func Open(ctx context.Context, db *core.DB, opts Options) (*Store, error) {
+	s, err := newStore(db, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := tables.Ensure(ctx, s.engine, s.prefix, !opts.NoCreate); err != nil {
+		return nil, fmt.Errorf("events: %w", err)
+	}
+	return s, nil
+}
+
+// newStore does not touch the database.
+func newStore(db *core.DB, opts Options) (*Store, error) {
+	prefix, err := sqltext.ParsePrefix(opts.TablePrefix)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	s := &Store{engine: (*engine.Engine)(db), shared: &shared{
+		prefix:   prefix,
+		logTable: prefix.Name("event_log"),
+		clock:    opts.Clock,
+		types:    opts.Schema.snapshot(),
+		closed:   make(chan struct{}),
+	}}
+	if s.clock == nil {
+		s.clock = time.Now
+	}
+	s.appendSQL = newAppendSQL(s.engine.Dialect(), prefix)
+	return s, nil
+}
+
+// WithTx returns a view of the store inside a transaction that the caller
+// opened; sqldb.Tx and postgres.Tx turn one into a Conn. Its writes run under a
+// savepoint, with no grouping, retry or notification of subscribers, and are
+// durable when the caller commits. The log stays locked until then.
+//
+// The view needs no closing. Closing it closes the store.
+func (s *Store) WithTx(tx driver.Conn) *Store {
+	return &Store{shared: s.shared, engine: s.engine.WithTx(tx)}
+}
+
+// Close lets writes in flight finish, and ends followers and subscriptions.
+// Later calls return ErrClosed. It is idempotent, and leaves the DB open.
+func (s *Store) Close() error {
+	s.closeMu.Lock()
+	if s.checkOpen() == nil {
+		close(s.closed)
+	}
+	s.closeMu.Unlock()
+	s.writing.Wait()
+	return nil
+}
+
+func (s *shared) checkOpen() error {
+	select {
+	case <-s.closed:
+		return ErrClosed
+	default:
+		return nil
+	}
+}
+
+// beginWrite makes Close wait until s.writing.Done is called.
+func (s *shared) beginWrite() error {
+	s.closeMu.RLock()
+	defer s.closeMu.RUnlock()
+	if err := s.checkOpen(); err != nil {
+		return err
+	}
+	s.writing.Add(1)
+	return nil
+}
+
+// now returns the time as it will be read back.
+func (s *shared) now() time.Time { return time.UnixMilli(s.clock().UnixMilli()).UTC() }
+
+// sql returns a fixed template with its {tables} named.
+func (s *shared) sql(template string) string {
+	if sql, ok := s.expanded.Load(template); ok {
+		return sql.(string) //nolint:forcetypeassert // Stored just below.
+	}
+	sql := s.prefix.Expand(template)
+	s.expanded.Store(template, sql)
+	return sql
+}
+
+func (s *shared) statement(template string, args ...any) driver.Statement {
+	return engine.Statement(s.sql(template), args...)
+}
+
+func (s *Store) query(ctx context.Context, template string, args ...any) ([][]any, error) {
+	if err := s.checkOpen(); err != nil {
+		return nil, err
+	}
+	rows, err := s.engine.Query(ctx, s.sql(template), args...)
+	if err != nil {
+		return nil, fmt.Errorf("events: %w", err)
+	}
+	return rows, nil
+}
+
+// newLogWrite returns a write that no append, tag or compaction step runs beside.
+func (s *Store) newLogWrite() *engine.Write {
+	w := s.engine.NewWrite()
+	w.LockLog(s.logTable)
+	return w
+}
+
+func (s *Store) run(ctx context.Context, w *engine.Write) error {
+	if err := s.beginWrite(); err != nil {
+		return err
+	}
+	defer s.writing.Done()
+	if err := s.engine.Run(ctx, w); err != nil {
+		return fmt.Errorf("events: %w", err)
+	}
+	return nil
+}
+
+// change runs w with one more statement, and returns how many rows that returned.
+func (s *Store) change(ctx context.Context, w *engine.Write, template string, args ...any) (int64, error) {
+	var changed int
+	w.Add(func(results []driver.Rows) error {
+		changed = len(results[0].Values)
+		return nil
+	}, s.statement(template, args...))
+	if err := s.run(ctx, w); err != nil {
+		return 0, err
+	}
+	return int64(changed), nil
+}

@@ -1,0 +1,221 @@
+package indexeddb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"syscall/js"
+
+	"github.com/daybook/daybook/driver"
+)
+
+// The stored format: at this IndexedDB version, one object store whose keys are
+// page numbers and whose values are Uint8Arrays. Joined, they are a SQLite file.
+const (
+	formatVersion   = 1
+	objectStoreName = "daybook_pages"
+)
+
+var errMissing = errors.New("there is no such database")
+
+// objectStore is a pageStore in IndexedDB.
+type objectStore struct {
+	db     js.Value
+	unlock func()
+	onLoss js.Func
+	loss   error
+}
+
+func openStore(ctx context.Context, name string) (pageStore, error) {
+	unlock, err := lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	db, err := openDatabase(ctx, name, true)
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	s := &objectStore{db: db, unlock: unlock}
+	s.onLoss = js.FuncOf(func(js.Value, []js.Value) any {
+		s.lose(errors.New("the database was deleted, changed or closed from outside"))
+		return nil
+	})
+	db.Set("onclose", s.onLoss)
+	db.Set("onversionchange", s.onLoss)
+	if version := db.Get("version").Int(); version != formatVersion {
+		s.close()
+		return nil, fmt.Errorf("it is stored in format %d, and this version of Daybook knows only format %d", version, formatVersion)
+	}
+	return s, nil
+}
+
+func destroyStore(ctx context.Context, name string) error {
+	unlock, err := lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	db, err := openDatabase(ctx, name, false)
+	if errors.Is(err, errMissing) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	db.Call("close")
+	if _, err = await(ctx, js.Global().Get("indexedDB").Call("deleteDatabase", name), func(js.Value) {}); err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w; the browser will still delete it, once other scripts have closed it", err)
+	}
+	return err
+}
+
+// openDatabase asks for no version, so it never upgrades a database that exists.
+func openDatabase(ctx context.Context, name string, create bool) (js.Value, error) {
+	var request js.Value
+	if err := try(func() { request = js.Global().Get("indexedDB").Call("open", name) }); err != nil {
+		return js.Value{}, err
+	}
+	missing := false
+	onNew := js.FuncOf(func(js.Value, []js.Value) any {
+		missing = !create
+		if missing || try(func() { request.Get("result").Call("createObjectStore", objectStoreName) }) != nil {
+			abort(request.Get("transaction"))
+		}
+		return nil
+	})
+	defer onNew.Release()
+	request.Set("onupgradeneeded", onNew)
+
+	db, err := await(ctx, request, func(db js.Value) { db.Call("close") })
+	switch {
+	case missing:
+		return js.Value{}, errMissing
+	case err != nil:
+		// An abandoned request must not create a database without its object store.
+		request.Set("onupgradeneeded", abortUpgrade)
+		return js.Value{}, err
+	case !db.Get("objectStoreNames").Call("contains", objectStoreName).Bool():
+		db.Call("close")
+		return js.Value{}, errors.New("this site has an IndexedDB database of that name that Daybook did not create")
+	}
+	return db, nil
+}
+
+var abortUpgrade = js.FuncOf(func(request js.Value, _ []js.Value) any {
+	abort(request.Get("transaction"))
+	return nil
+})
+
+// abort does nothing to a transaction that has begun to commit, or has ended.
+func abort(transaction js.Value) { _ = try(func() { transaction.Call("abort") }) }
+
+// transact makes requests in one transaction, and waits for it to commit. If ctx
+// ends it aborts the transaction and still waits, so as to know the outcome.
+func (s *objectStore) transact(ctx context.Context, mode string, request func(store js.Value)) error {
+	var transaction js.Value
+	if err := try(func() {
+		transaction = s.db.Call("transaction", objectStoreName, mode, map[string]any{"durability": "strict"})
+	}); err != nil {
+		return driver.Mark(errors.Join(s.loss, err), driver.ErrRolledBack, driver.ErrUnavailable)
+	}
+	ended := firstEvent(transaction, "complete", "abort")
+	cause := try(func() { request(transaction.Call("objectStore", objectStoreName)) })
+
+	var event js.Value
+	if cause == nil {
+		select {
+		case event = <-ended:
+		case <-ctx.Done():
+			cause = ctx.Err()
+		}
+	}
+	if cause != nil {
+		abort(transaction)
+		event = <-ended
+	}
+	if event.Get("type").String() == "complete" {
+		return nil
+	}
+
+	if reason := transaction.Get("error"); reason.Truthy() {
+		failure := newException(reason)
+		if failure.name == "UnknownError" && mode == "readwrite" {
+			// The browser's disk or storage process failed, perhaps after the commit.
+			s.lose(failure)
+			return s.loss
+		}
+		cause = failure
+	} else if cause == nil {
+		cause = errors.New("the transaction was aborted")
+	}
+	return driver.Mark(cause, driver.ErrRolledBack)
+}
+
+func (s *objectStore) count(ctx context.Context) (int64, error) {
+	var last js.Value
+	err := s.transact(ctx, "readonly", func(store js.Value) { last = store.Call("openKeyCursor", pagesFrom(0), "prev") })
+	if err != nil || last.Get("result").IsNull() {
+		return 0, err
+	}
+	return int64(last.Get("result").Get("key").Int()) + 1, nil
+}
+
+func (s *objectStore) read(ctx context.Context, first, n int64) ([][]byte, error) {
+	var request js.Value
+	if err := s.transact(ctx, "readonly", func(store js.Value) { request = store.Call("getAll", keyRange(first, first+n-1)) }); err != nil {
+		return nil, err
+	}
+	records, byteArray := request.Get("result"), js.Global().Get("Uint8Array")
+	pages := make([][]byte, records.Length())
+	intact := int64(len(pages)) == n
+	for i := range pages {
+		record := records.Index(i)
+		pages[i] = make([]byte, pageBytes)
+		intact = intact && record.InstanceOf(byteArray) && js.CopyBytesToGo(pages[i], record) == pageBytes
+	}
+	if !intact {
+		return nil, fmt.Errorf("the database is damaged: one of pages %d to %d is missing or malformed", first, first+n-1)
+	}
+	return pages, nil
+}
+
+func (s *objectStore) write(ctx context.Context, pages map[int64][]byte, count int64) error {
+	return s.transact(ctx, "readwrite", func(store js.Value) {
+		records, byteArray := js.Global().Get("Map").New(), js.Global().Get("Uint8Array")
+		for n, page := range pages {
+			record := byteArray.New(pageBytes)
+			js.CopyBytesToJS(record, page)
+			records.Call("set", n, record)
+		}
+		// A transaction commits by itself when the script returns, as it does when a Go program
+		// dies. So one call makes every put. The engine ignores pages left past the end.
+		records.Call("forEach", store.Get("put"), store)
+		store.Call("delete", pagesFrom(count))
+	})
+}
+
+func keyRange(first, last int64) js.Value {
+	return js.Global().Get("IDBKeyRange").Call("bound", first, last)
+}
+
+// SQLite numbers its pages in 32 bits.
+func pagesFrom(first int64) js.Value { return keyRange(first, math.MaxUint32) }
+
+// lose makes every later call fail, since the engine's cache may differ from what is stored.
+func (s *objectStore) lose(cause error) {
+	if s.loss == nil {
+		s.loss = driver.Mark(fmt.Errorf("%w; close the database and open it again", cause), driver.ErrUnavailable)
+	}
+	s.db.Call("close")
+}
+
+func (s *objectStore) lost() error { return s.loss }
+
+func (s *objectStore) close() {
+	s.db.Set("onclose", nil)
+	s.db.Set("onversionchange", nil)
+	s.onLoss.Release()
+	s.db.Call("close")
+	s.unlock()
+}

@@ -1,0 +1,133 @@
+package d1http
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+
+	"github.com/daybook/daybook/driver"
+)
+
+// Error is a reply that was not a success. It is returned as a pointer, inside
+// an error that also matches the classes of package driver.
+type Error struct {
+	Status  int    // the HTTP status
+	Code    int    // Cloudflare's error code; 0 if the reply had none
+	Message string // D1's own words, or a description of what came in their place
+
+	advice string
+}
+
+func (e *Error) Error() string {
+	text := fmt.Sprintf("d1http: %s (HTTP %d", e.Message, e.Status)
+	if e.Code != 0 {
+		text += fmt.Sprintf(", code %d", e.Code)
+	}
+	if text += ")"; e.advice != "" {
+		text += "; " + e.advice
+	}
+	return text
+}
+
+// Cloudflare's error codes.
+const (
+	codeMalformed    = 7400
+	codeWrongAccount = 7403
+	codeNoDatabase   = 7404
+	codeOverloaded   = 7429
+	codeQueryFailed  = 7500 // an SQL error, but also a fault of the platform
+)
+
+// diagnosis is what the user should do about an Error, and what it means for a write.
+type diagnosis struct {
+	advice  string
+	classes []error
+}
+
+var (
+	rolledBack    = []error{driver.ErrRolledBack}
+	turnedAway    = []error{driver.ErrRolledBack, driver.ErrUnavailable}
+	throttled     = []error{driver.ErrRolledBack, driver.ErrUnavailable, driver.ErrRetryable}
+	ofUnknownFate = []error{driver.ErrRetryable}
+)
+
+var (
+	// A statement failed, so its batch never reached the commit. The pattern is
+	// anchored, since the rest of a message may quote the user's text. SQLite's
+	// other codes, such as IOERR, can come from the commit itself.
+	statementFailed = regexp.MustCompile(
+		`\bSQLITE_(ERROR|CONSTRAINT|MISMATCH|TOOBIG|RANGE|AUTH)\w*( \(extended: \w+\))?$` +
+			`|^(D1_ERROR: )?(Wrong number of parameter bindings|To execute a transaction, please use|No SQL statements detected|SQL code did not contain a statement)`)
+	databaseFull = regexp.MustCompile(`^(D1_ERROR: )?Exceeded maximum DB size|\bSQLITE_FULL$`)
+
+	// Cloudflare lists these, and says of none that the batch did not commit.
+	overloaded  = regexp.MustCompile(`is overloaded|exceeded timeout|memory limit|CPU time limit`)
+	interrupted = regexp.MustCompile(`Network connection lost|code was updated|object to be reset|transient issue on remote node|client disconnected|(?i)internal error`)
+)
+
+func (e *Error) marked(d diagnosis) error {
+	e.advice = d.advice
+	return driver.Mark(e, d.classes...)
+}
+
+// diagnose judges an error that came in the API's envelope.
+func (e *Error) diagnose() diagnosis {
+	switch {
+	case e.Status < http.StatusInternalServerError && statementFailed.MatchString(e.Message):
+		return diagnosis{"", rolledBack}
+	case e.Code == codeOverloaded || overloaded.MatchString(e.Message):
+		return diagnosis{"the database is overloaded: send fewer or smaller requests", ofUnknownFate}
+	case interrupted.MatchString(e.Message):
+		return diagnosis{"this is a passing fault at Cloudflare", ofUnknownFate}
+	case databaseFull.MatchString(e.Message):
+		return diagnosis{"the database is full: compact it, or move to a plan with more room", nil}
+	case e.Status >= http.StatusInternalServerError:
+		return diagnoseStatus(e.Status)
+	case e.Code == codeMalformed:
+		return diagnosis{"", rolledBack}
+	case e.Code == codeWrongAccount:
+		return diagnosis{"check the account ID, and that the token was made for that account", turnedAway}
+	case e.Code == codeNoDatabase:
+		return diagnosis{"check the database ID, which `wrangler d1 list` shows; for the gateway, give its binding's name", turnedAway}
+	case e.Code == codeQueryFailed:
+		return diagnosis{}
+	case e.Status == http.StatusBadRequest && refusedBeforeD1[e.Code] != 0:
+		return diagnoseStatus(refusedBeforeD1[e.Code])
+	}
+	return diagnoseStatus(e.Status)
+}
+
+// refusedBeforeD1 gives the status that fits the API's own codes, which may come with 400.
+var refusedBeforeD1 = map[int]int{
+	7000:  http.StatusNotFound,
+	7003:  http.StatusNotFound,
+	6003:  http.StatusUnauthorized,
+	9106:  http.StatusUnauthorized,
+	10000: http.StatusUnauthorized,
+}
+
+// diagnoseStatus judges an error by its status alone, which may be a proxy's.
+func diagnoseStatus(status int) diagnosis {
+	const redirect = "redirects are not followed: set the endpoint to the final address"
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return diagnosis{"check the token (" + tokenVariable + " for a d1: URL): it must be current and may edit D1, or be the gateway's secret", turnedAway}
+	case http.StatusNotFound, http.StatusMethodNotAllowed:
+		return diagnosis{"check the endpoint, the account ID and the database ID", turnedAway}
+	case http.StatusProxyAuthRequired:
+		return diagnosis{"check the proxy's credentials", turnedAway}
+	case http.StatusRequestEntityTooLarge:
+		return diagnosis{"write less in one call", rolledBack}
+	case http.StatusTooManyRequests:
+		return diagnosis{"requests are being throttled: lower the rate, or use the gateway Worker", throttled}
+	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return diagnosis{redirect, turnedAway}
+	case http.StatusFound, http.StatusSeeOther:
+		// These may also follow a POST that was carried out.
+		return diagnosis{redirect, []error{driver.ErrUnavailable}}
+	}
+	if status >= http.StatusInternalServerError || status == http.StatusRequestTimeout {
+		return diagnosis{"Cloudflare or a proxy is failing: try again later", ofUnknownFate}
+	}
+	return diagnosis{"check the endpoint, and any proxy on the way", nil}
+}

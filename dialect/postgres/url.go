@@ -1,0 +1,40 @@
+package postgres
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const defaultConnectTimeout = 30 * time.Second
+
+var (
+	// With a bare @ or / in a password, its tail would be taken for a host or a
+	// database, and be shown in errors as one.
+	strayAtPattern = regexp.MustCompile(`^\w+://([^@/]*[@/][^?]*|[^@/]*:[^@/]*@[^/=]*|[^@/]*:[^@/]*/[^=]*)@`)
+
+	userPasswordPattern = regexp.MustCompile(`(?s)^(\w+:/*[^:/@]*):.*@`)
+	passwordKeyPattern  = regexp.MustCompile(`(?is)[?&]?\w*password.*`)
+
+	errPassword = errors.New("the URL cannot be read at or after its password; percent-encode characters such as @ / ? & % there")
+)
+
+// parseURL never repeats a password, even one in a malformed URL, where pgx can only guess at it.
+func parseURL(url string) (*pgxpool.Config, error) {
+	if strayAtPattern.MatchString(url) {
+		return nil, errors.New("the URL has a stray @; percent-encode @ and / in its user, password and database as %40 and %2F")
+	}
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		_, err = pgxpool.ParseConfig(passwordKeyPattern.ReplaceAllString(userPasswordPattern.ReplaceAllString(url, "$1@"), ""))
+		return nil, cmp.Or(err, errPassword)
+	}
+	conn := config.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, defaultConnectTimeout)
+	// Otherwise the server takes Go's strings to be in the database's encoding.
+	conn.RuntimeParams["client_encoding"] = "UTF8"
+	return config, nil
+}

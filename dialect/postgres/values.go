@@ -1,0 +1,108 @@
+package postgres
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"unsafe"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/daybook/daybook/driver"
+)
+
+// checkArguments comes first, since a pipeline cannot be given up halfway.
+func checkArguments(batch []driver.Statement) error {
+	for _, s := range batch {
+		if len(s.Args) > math.MaxUint16 {
+			return fmt.Errorf("a statement has %d arguments; the limit is %d", len(s.Args), math.MaxUint16)
+		}
+		for i, arg := range s.Args {
+			switch arg.(type) {
+			case string, int64, nil:
+			default:
+				return fmt.Errorf("argument %d is a %T; use a string, an int64 or nil", i+1, arg)
+			}
+		}
+	}
+	return nil
+}
+
+// arguments is room for one statement's arguments as text, which the server reads as whatever type it expects.
+type arguments struct {
+	values [][]byte
+	digits []byte
+}
+
+// encode returns values that must not be changed, and are valid until release.
+func (a *arguments) encode(args []any) [][]byte {
+	for _, arg := range args {
+		var value []byte // NULL
+		switch v := arg.(type) {
+		case string:
+			if value = []byte{}; v != "" {
+				// pgconn only copies it, and a payload can be 16 MiB.
+				value = unsafe.Slice(unsafe.StringData(v), len(v))
+			}
+		case int64:
+			start := len(a.digits)
+			a.digits = strconv.AppendInt(a.digits, v, 10)
+			value = a.digits[start:]
+		}
+		a.values = append(a.values, value)
+	}
+	return a.values
+}
+
+// release lets go of the caller's strings.
+func (a *arguments) release() {
+	clear(a.values)
+	a.values, a.digits = a.values[:0], a.digits[:0]
+}
+
+func readRows(reader *pgconn.ResultReader) (driver.Rows, error) {
+	var rows driver.Rows
+	fields := reader.FieldDescriptions()
+	width := len(fields)
+	if width > 0 {
+		rows.Columns = make([]string, width)
+		for i := range fields {
+			rows.Columns[i] = fields[i].Name
+		}
+	}
+	var spare []any
+	for reader.NextRow() {
+		if len(spare) < width {
+			spare = make([]any, width*min(1+len(rows.Values), 128))
+		}
+		values := spare[:width:width]
+		spare = spare[width:]
+		texts := reader.Values()
+		for i := range min(width, len(texts)) {
+			values[i] = decode(fields[i].DataTypeOID, texts[i])
+		}
+		rows.Values = append(rows.Values, values)
+	}
+	_, err := reader.Close()
+	return rows, err
+}
+
+func decode(oid uint32, text []byte) any {
+	if text == nil {
+		return nil
+	}
+	switch oid {
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID:
+		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+			return n
+		}
+	case pgtype.Float4OID, pgtype.Float8OID:
+		if f, err := strconv.ParseFloat(string(text), 64); err == nil {
+			return f
+		}
+	case pgtype.BoolOID:
+		return string(text) == "t"
+	}
+	return string(text)
+}

@@ -1,0 +1,16 @@
+// Package testenv decides what becomes of a test whose service is not installed.
+package testenv
+
+import (
+	"os"
+	"testing"
+)
+
+// Missing skips a test for want of a service, or fails it where CI=true promises that there is one.
+func Missing(t testing.TB, why string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("CI=true, so this test may not be skipped: %s", why)
+	}
+	t.Skip(why)
+}

@@ -1,0 +1,119 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/driver"
+)
+
+func init() {
+	topic("follow",
+		testCase{"replays and then is woken by local appends", followReplaysThenWakes},
+		testCase{"polls for other processes' events and filters them", followPolls},
+		testCase{"skips no event of writers that commit concurrently", followSkipsNothing},
+		testCase{"rides out failures that may pass and ends on others", followRidesOutFailures},
+	)
+}
+
+const (
+	oftenPoll = 20 * time.Millisecond
+	neverPoll = time.Hour
+)
+
+// follower pulls from a Follow.
+type follower struct {
+	t    *fixture
+	next func() (events.Event, error, bool)
+}
+
+func (t *fixture) follow(ctx context.Context, s *events.Store, opts events.FollowOptions) follower {
+	next, stop := iter.Pull2(s.Follow(ctx, opts))
+	t.Cleanup(stop)
+	return follower{t, next}
+}
+
+// want checks the IDs of the next events.
+func (f follower) want(ids ...int64) {
+	f.t.Helper()
+	for _, id := range ids {
+		e, err, _ := f.next()
+		f.t.ok(err)
+		equal(f.t, "followed ID", e.ID, id)
+	}
+}
+
+// wantEnd checks that an error comes next, and nothing after it.
+func (f follower) wantEnd(want error) {
+	f.t.Helper()
+	_, err, _ := f.next()
+	f.t.wantErr(err, want)
+	if _, _, more := f.next(); more {
+		f.t.Fatal("the follower went on after its error")
+	}
+}
+
+func followReplaysThenWakes(t *fixture) {
+	s := t.tappedStore()
+	t.add(s.Store, input("a", "x"), input("a", "x"), padded(pageBreaking, input("b", "x")))
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	f := t.follow(ctx, s.Store, events.FollowOptions{AfterID: 1, PollInterval: neverPoll})
+	f.want(2, 3)
+	t.addOne(s.Store, input("a", "x"))
+	f.want(4)
+
+	// This event comes just too late for the read that the one before it caused.
+	t.addOne(s.Store, input("a", "x"))
+	s.reads.next(followedBy(func() error { return t.tryAdd(s.Store, input("a", "x")) }))
+	f.want(5, 6)
+	cancel()
+	f.wantEnd(context.Canceled)
+}
+
+func followPolls(t *fixture) {
+	// The tap hides notifications, so only polling can tell.
+	s, other := t.tappedStore(), t.storeOn(t.otherDB(), events.Options{})
+	filtered := t.follow(t.ctx, s.Store, events.FollowOptions{AssetID: "a", TypePrefix: "x", PollInterval: oftenPoll})
+	s.reads.next(followedBy(func() error { return t.tryAdd(other, input("b", "x"), input("a", "x1"), input("a", "y")) }))
+	filtered.want(2)
+	t.add(other, input("b", "x"), input("a", "x2"))
+	filtered.want(5)
+
+	ahead := t.follow(t.ctx, s.Store, events.FollowOptions{AfterID: 6, PollInterval: oftenPoll})
+	s.reads.next(followedBy(func() error { return t.tryAdd(other, input("a", "x3"), input("a", "snap")) }))
+	ahead.want(7)
+	t.wantCompacted(other, compactAll("snap"), 4, 1)
+	t.addOne(other, input("a", "x4"))
+	filtered.want(8)
+}
+
+func followSkipsNothing(t *fixture) {
+	const writers, each = 4, 4
+	stores := generate(writers, func(int) *events.Store { return t.storeOn(t.otherDB(), events.Options{}) })
+	written := t.background(func() error {
+		return errors.Join(atOnce(writers, func(i int) (err error) {
+			for range each {
+				err = errors.Join(err, t.tryAdd(stores[i], input(awkwardTexts[i], "x")))
+			}
+			return err
+		})...)
+	})
+	t.follow(t.ctx, stores[0], events.FollowOptions{PollInterval: oftenPoll}).want(idRange(1, writers*each)...)
+	t.ok(written())
+}
+
+func followRidesOutFailures(t *fixture) {
+	s := t.tappedStore()
+	f := t.follow(t.ctx, s.Store, events.FollowOptions{PollInterval: oftenPoll})
+	t.addOne(s.Store, input("a", "x"))
+	f.want(1)
+	t.addOne(s.Store, input("a", "x"))
+	s.reads.next(failing(driver.Mark(errInjected, driver.ErrRetryable, driver.ErrUnavailable)), failing(errInjected), losingReply(errInjected))
+	f.want(2)
+	s.reads.next(failing(driver.Mark(errInjected, driver.ErrRolledBack)))
+	f.wantEnd(errInjected)
+}

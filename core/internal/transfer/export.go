@@ -1,0 +1,176 @@
+package transfer
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"io"
+	"slices"
+
+	"github.com/daybook/daybook/core/internal/engine"
+)
+
+// Export writes the stores as they were at one moment, without holding a transaction.
+//
+// The moment is that of Layout.Pin. A table that it does not cover is read once
+// before it and once after, for the output; rows that are the same both times
+// were so in between. Only then is the closing line written.
+func Export(ctx context.Context, e *engine.Engine, out io.Writer, sources []Source, progress func(done, total int64)) (Report, error) {
+	stores, err := existing(ctx, e, sources)
+	if err != nil {
+		return Report{}, err
+	}
+	x := &export{writer: newWriter(out), tally: newTally(progress), before: map[*Table]fingerprint{}}
+	if err := x.run(ctx, stores); err != nil {
+		return Report{}, err
+	}
+	return x.Report, nil
+}
+
+type export struct {
+	*writer
+	*tally
+	before map[*Table]fingerprint
+	views  map[*Table]View
+}
+
+func (x *export) run(ctx context.Context, stores []Store) error {
+	// A backup that no import would accept must not pass for one.
+	v := &verification{tally: x.tally}
+	for _, s := range stores {
+		if err := v.checkRules(ctx, s); err != nil {
+			return err
+		}
+	}
+	if err := v.verdict(ErrDamaged); err != nil {
+		return err
+	}
+	if err := x.fixMoment(ctx, stores); err != nil {
+		return err
+	}
+	// A store that holds nothing is left out, since it equals one that does not exist.
+	names := []string{}
+	for _, s := range stores {
+		earlier := x.total
+		for _, t := range s.Tables {
+			x.total += x.before[t].rows + x.views[t].Count + int64(len(x.views[t].Rows))
+		}
+		if x.total > earlier {
+			names = append(names, s.Name)
+		}
+	}
+	if err := x.writeHeader(names, x.total); err != nil {
+		return err
+	}
+	for _, s := range stores {
+		for _, t := range s.Tables {
+			write := x.writeUnchanged
+			if t.Pinned {
+				write = x.writeView
+			}
+			if err := write(ctx, s, t); err != nil {
+				return err
+			}
+		}
+	}
+	return x.writeClosing(x.done)
+}
+
+func (x *export) fixMoment(ctx context.Context, stores []Store) (err error) {
+	for _, s := range stores {
+		for _, t := range s.Tables {
+			if t.Pinned {
+				continue
+			}
+			if x.before[t], err = takeFingerprint(ctx, s, t, func([]Row) error { x.show(); return nil }); err != nil {
+				return err
+			}
+		}
+	}
+	if i := slices.IndexFunc(stores, func(s Store) bool { return s.Pin != nil }); i >= 0 {
+		x.views, err = stores[i].Pin(ctx, stores[i])
+	}
+	return err
+}
+
+func (x *export) writeUnchanged(ctx context.Context, s Store, t *Table) error {
+	after, err := takeFingerprint(ctx, s, t, x.writeRows)
+	if err == nil && after != x.before[t] {
+		return fmt.Errorf("%w: its %s records were written to", ErrSourceChanged, t.Record)
+	}
+	return err
+}
+
+func (x *export) writeView(ctx context.Context, s Store, t *Table) error {
+	view := x.views[t]
+	if view.Holds == nil {
+		return x.writeRows(view.Rows)
+	}
+	for page, err := range s.pages(ctx, t) {
+		if err != nil {
+			return err
+		}
+		last := view.Last != nil && view.Last(page[len(page)-1])
+		if err := x.writeRows(slices.DeleteFunc(slices.Clone(page), func(r Row) bool { return !view.Holds(r) })); err != nil {
+			return err
+		}
+		if last {
+			break
+		}
+	}
+	if found := x.Records[t.Record]; found != view.Count {
+		return fmt.Errorf("%w: %s", ErrSourceChanged, view.Loss)
+	}
+	return nil
+}
+
+func (x *export) writeRows(rows []Row) error {
+	for _, r := range rows {
+		if problems := r.problems(); problems != nil {
+			return fmt.Errorf("%w: %v: %w", ErrDamaged, r, problems[0])
+		}
+		if err := x.writeRecord(r); err != nil {
+			return err
+		}
+		x.add(r.table)
+	}
+	x.show()
+	return nil
+}
+
+// fingerprint stands for a table's content. It covers the local columns too,
+// which tell a row that was changed and changed back from one that was left alone.
+type fingerprint struct {
+	rows int64
+	sum  [sha256.Size]byte
+}
+
+// takeFingerprint reads a table, and gives each page to visit.
+func takeFingerprint(ctx context.Context, s Store, t *Table, visit func([]Row) error) (fingerprint, error) {
+	var rows int64
+	sum := sha256.New()
+	for page, err := range s.pages(ctx, t) {
+		if err == nil {
+			err = visit(page)
+		}
+		if err != nil {
+			return fingerprint{}, err
+		}
+		for _, r := range page {
+			r.addTo(sum)
+		}
+		rows += int64(len(page))
+	}
+	return fingerprint{rows, [sha256.Size]byte(sum.Sum(nil))}, nil
+}
+
+func (r Row) addTo(sum hash.Hash) {
+	for _, value := range r.values {
+		if text, ok := value.(string); ok {
+			fmt.Fprintf(sum, "%d:%s", len(text), text)
+		} else {
+			fmt.Fprintf(sum, "%v;", value)
+		}
+	}
+}

@@ -1,0 +1,166 @@
+// Package transfer exports, imports and verifies stores. Each store describes
+// its tables as data; the file format, the paging and the locking are here.
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/core/internal/schema"
+	"github.com/daybook/daybook/core/internal/sqltext"
+)
+
+// Package core exports and documents these.
+var (
+	ErrSourceChanged = errors.New("the source changed during the export")
+	ErrInvalidExport = errors.New("invalid export")
+	ErrNotEmpty      = errors.New("an import needs empty stores")
+	ErrDamaged       = errors.New("the store is damaged")
+)
+
+// Layout describes one kind of store. In its SQL, {name} is a prefixed table.
+type Layout struct {
+	// Name is the store's name in an export, and Title in a message.
+	Name, Title string
+	// Position orders the stores of an export.
+	Position int
+	Schema   *schema.Store
+	// Tables are in the order of an export, each after those that it refers to.
+	Tables []*Table
+	// Joins are checked row by row by Verify, and otherwise unused.
+	Joins []*Table
+	// Rules are what must hold between rows.
+	Rules []Rule
+	// Pin fixes the moment that an export shows, with one statement, and gives
+	// a View of each Pinned table. At most one store of an export has it.
+	Pin func(ctx context.Context, s Store) (map[*Table]View, error)
+}
+
+// View is what a table held at the moment of an export: either Rows, or Count
+// rows that satisfy Holds and can only have been deleted since.
+type View struct {
+	Rows []Row
+
+	Count int64
+	Holds func(Row) bool
+	// Last, if set, reports that no later row can satisfy Holds.
+	Last func(Row) bool
+	// Loss says what deletes such rows.
+	Loss string
+}
+
+// Source names a store's tables in whichever database it is used on.
+type Source struct {
+	layout   *Layout
+	prefix   sqltext.Prefix
+	noCreate bool
+	err      error
+}
+
+// NewSource returns a Source. One made with an error fails with it when used.
+func NewSource(layout *Layout, prefix sqltext.Prefix, noCreate bool, err error) Source {
+	return Source{layout, prefix, noCreate, err}
+}
+
+// Store is a Source in one database.
+type Store struct {
+	*Layout
+	engine   *engine.Engine
+	prefix   sqltext.Prefix
+	noCreate bool
+}
+
+// Place returns where the store is.
+func (s Store) Place() (*engine.Engine, sqltext.Prefix) { return s.engine, s.prefix }
+
+// Query returns the rows of a read.
+func (s Store) Query(ctx context.Context, template string, args ...any) ([][]any, error) {
+	return s.engine.Query(ctx, s.prefix.Expand(template), args...)
+}
+
+// bind returns the stores in the order of an export.
+func bind(e *engine.Engine, sources []Source) ([]Store, error) {
+	if len(sources) == 0 {
+		return nil, errors.New("no store was given")
+	}
+	var stores []Store
+	for _, source := range sources {
+		switch {
+		case source.err != nil:
+			return nil, source.err
+		case source.layout == nil:
+			return nil, errors.New("the Tables value is empty; get one from events.Tables or ledger.Tables")
+		case slices.ContainsFunc(stores, func(s Store) bool { return s.Layout == source.layout }):
+			return nil, fmt.Errorf("the %s was given twice", source.layout.Title)
+		}
+		stores = append(stores, Store{source.layout, e, source.prefix, source.noCreate})
+	}
+	slices.SortFunc(stores, func(a, b Store) int { return cmp.Compare(a.Position, b.Position) })
+	return stores, nil
+}
+
+// existing returns the stores that the database has, each fit to be opened.
+// One that has lost some of its tables is an error, never passed over.
+func existing(ctx context.Context, e *engine.Engine, sources []Source) ([]Store, error) {
+	stores, err := bind(e, sources)
+	if err != nil {
+		return nil, err
+	}
+	var found []Store
+	for _, s := range stores {
+		err := s.Schema.Ensure(ctx, e, s.prefix, false)
+		if err == nil {
+			found = append(found, s)
+			continue
+		}
+		if errors.Is(err, schema.ErrNoSchema) {
+			names := "'{" + strings.Join(append([]string{s.Schema.FormatTable}, s.Schema.Tables...), "}', '{") + "}'"
+			left, queryErr := s.Query(ctx, "SELECT name FROM ("+e.Dialect().Tables+") AS existing WHERE name IN ("+names+")")
+			switch {
+			case queryErr != nil:
+				err = queryErr
+			case len(left) == 0:
+				continue
+			default:
+				err = fmt.Errorf("%w: only some of its tables are left: %w", ErrDamaged, err)
+			}
+		}
+		return nil, fmt.Errorf("the %s: %w", s.Title, err)
+	}
+	if len(found) == 0 {
+		return nil, fmt.Errorf("%w: found none with the prefix %q", schema.ErrNoSchema, stores[0].prefix)
+	}
+	return found, nil
+}
+
+// Report says what an export, import or verification covered.
+type Report struct {
+	Records  map[string]int64
+	Warnings []string
+}
+
+// tally counts records, and passes the count on now and then.
+type tally struct {
+	Report
+	done, total int64
+	progress    func(done, total int64)
+}
+
+func newTally(progress func(done, total int64)) *tally {
+	if progress == nil {
+		progress = func(_, _ int64) {}
+	}
+	return &tally{Report: Report{Records: map[string]int64{}}, progress: progress}
+}
+
+func (t *tally) add(table *Table) {
+	t.Records[table.Record]++
+	t.done++
+}
+
+func (t *tally) show() { t.progress(t.done, t.total) }

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -22,6 +23,8 @@ func init() {
 			t.wantErr(errorOf(events.Open(t.ctx, s.db, events.Options{TablePrefix: t.prefix})), core.ErrClosed)
 			t.wantLog(t.store(), 1, 2, 3)
 		}},
+		testCase{"a store ends followers whose database does not answer", closeEndsStalledFollowers},
+		testCase{"a listener may close the store", listenerMayClose},
 		testCase{"a store waits for its part of a Commit", closeWaitsForCommit},
 	)
 }
@@ -91,4 +94,32 @@ func closeWaitsForCommit(t *fixture) {
 	t.wantLog(other)
 	t.ok(errors.Join(release(), closed()))
 	equal(t, "last ID when Close returned", lastAtClose, 1)
+}
+
+func closeEndsStalledFollowers(t *fixture) {
+	s := t.tappedStore()
+	stalled := make(chan struct{})
+	stall := func(ctx context.Context, _ func() error) error {
+		stalled <- struct{}{}
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	s.reads.next(stall, stall)
+	following := t.background(func() error { return errorOf(gather(s.Follow(t.ctx, events.FollowOptions{}))) })
+	consuming := t.background(func() error { return s.Consume(t.ctx, "c", ignorePage, events.ConsumeOptions{}) })
+	receive(t, "the first read", stalled)
+	receive(t, "the second read", stalled)
+	t.ok(s.Close())
+	t.wantErr(following(), events.ErrClosed)
+	t.wantErr(consuming(), events.ErrClosed)
+	t.ok(t.ctx.Err())
+}
+
+func listenerMayClose(t *fixture) {
+	s := t.store()
+	closed := make(chan error, 2)
+	t.subscribe(s, "", func(events.Event) { closed <- s.Close() })
+	t.commitNew(t.db, s.StageAppend(input("a", "x")), s.StageAppend(input("a", "x")))
+	t.ok(receive(t, "the listener", closed))
+	t.wantErr(t.tryAdd(s, input("a", "x")), events.ErrClosed)
 }

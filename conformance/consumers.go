@@ -95,9 +95,11 @@ func consumerStopsOnFailure(t *fixture) {
 		return nil
 	}), opts), errInjected)
 	for _, bad := range []driver.Statement{t.note(1), {SQL: "COMMIT"}} {
-		t.wantDefinite(s.Consume(t.ctx, "c", func(context.Context, []events.Event) ([]driver.Statement, error) {
+		err := s.Consume(t.ctx, "c", func(context.Context, []events.Event) ([]driver.Statement, error) {
 			return []driver.Statement{t.note(2), bad}, nil
-		}, opts))
+		}, opts)
+		t.wantDefinite(err)
+		t.wantNaming(err, driver.ErrRolledBack, `consumer "c", handling events 2 to 2`)
 	}
 	t.wantConsumers(s, events.Consumer{Name: "c", AfterID: 1, Lag: 1})
 	t.wantNotes(1)

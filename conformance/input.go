@@ -148,7 +148,7 @@ func typedSchemaChecks(t *fixture) {
 	}
 
 	t.wantNaming(t.tryAdd(s, input("o1", "unknown")), events.ErrInvalidInput, `"unknown"`)
-	for _, bad := range []any{"text", map[string]int{"total": 7}, (*placed)(nil), json.RawMessage(`{"total":"7"}`), json.RawMessage(`{"totl":7}`)} {
+	for _, bad := range []any{"text", map[string]int{"total": 7}, (*placed)(nil), json.RawMessage(`{"total":"7"}`), json.RawMessage(`{"totl":7}`), json.RawMessage("null")} {
 		t.wantNaming(t.tryAdd(s, good, carrying(bad, good)), events.ErrInvalidInput, `"placed"`)
 	}
 	equal(t, "events, whatever their type", t.wholeLog(s), append(old, stored...))

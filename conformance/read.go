@@ -146,8 +146,8 @@ func slicesAreOneState(t *fixture) {
 	s.reads.next(followedBy(func() error { return compact("a") }))
 	equal(t, "versions of a stream compacted after its first page", versions(t.list(s.Store, "a", 0)), []int64{3})
 
-	s.reads.next(followedBy(func() error { return compact("b") }))
-	equal(t, "IDs of a log compacted after its first page", ids(t.wholeLog(s.Store)), []int64{3, 6})
+	s.reads.next(nil, followedBy(func() error { return compact("b") }))
+	equal(t, "IDs of a log compacted once the read has seen the head", ids(t.wholeLog(s.Store)), []int64{3, 6})
 
 	// A newer checkpoint, and a compaction up to it, arrive once the read has found the old one.
 	s.reads.next(nil, followedBy(func() error {

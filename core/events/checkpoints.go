@@ -69,17 +69,10 @@ func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions)
 			return events, err
 		}
 	}
-	return s.consistently(ctx, func() ([]Event, bool, error) {
-		events, err := s.readFromCheckpoints(ctx, filter, types)
-		return events, false, err
-	})
+	return s.consistently(ctx, func(h head) ([]Event, error) { return s.readFromCheckpoints(ctx, h, filter, types) })
 }
 
-func (s *Store) readFromCheckpoints(ctx context.Context, filter ListOptions, types checkpointTypes) ([]Event, error) {
-	h, err := s.readHead(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (s *Store) readFromCheckpoints(ctx context.Context, h head, filter ListOptions, types checkpointTypes) ([]Event, error) {
 	filter.BeforeID = h.lastID + 1
 	events := []Event{}
 	for streams, err := range s.streams(ctx, filter.AssetID, types, h.lastID, h.lastID) {

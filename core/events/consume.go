@@ -103,7 +103,7 @@ var errCursorMoved = errors.New("the consumer's cursor has moved")
 func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 	// The cursor is also read when idle, so that a reset or deletion is noticed.
 	if c.tail == nil || c.tail.caughtUp() {
-		stored, err := c.store.readCursor(ctx, c.name)
+		stored, err := untilClosed(ctx, c.store, func(ctx context.Context) (cursor, error) { return c.store.readCursor(ctx, c.name) })
 		if err != nil {
 			return false, err
 		}
@@ -132,14 +132,13 @@ func (c *consumption) apply(ctx context.Context, page []Event) error {
 	s := c.store
 	var statements []driver.Statement
 	if len(page) > 0 {
-		first, last := page[0].ID, page[len(page)-1].ID
 		var err error
 		if statements, err = c.handler(ctx, page); err == nil {
 			statements, err = s.engine.CheckCallers(statements)
 		}
 		if err != nil {
 			c.handlerFailed = true
-			return fmt.Errorf("events: consumer %q, handling events %d to %d: %w", c.name, first, last, err)
+			return c.pageError(err)
 		}
 	}
 
@@ -153,10 +152,14 @@ func (c *consumption) apply(ctx context.Context, page []Event) error {
 	w.Add(nil, statements...)
 	w.Add(nil, s.statement(`UPDATE {event_consumers} SET after_id = CAST(? AS BIGINT), updated_at = CAST(? AS BIGINT) WHERE name = ?`,
 		c.tail.cursor, s.now().UnixMilli(), c.name))
-	if err := s.run(ctx, w); err != nil {
-		return err
+	if err := s.runUnwrapped(ctx, w); err != nil {
+		return c.pageError(err)
 	}
 	c.cursor.afterID = c.tail.cursor
 	c.handled += int64(len(page))
 	return nil
+}
+
+func (c *consumption) pageError(err error) error {
+	return fmt.Errorf("events: consumer %q, handling events %d to %d: %w", c.name, c.cursor.afterID+1, c.tail.cursor, err)
 }

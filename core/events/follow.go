@@ -65,6 +65,10 @@ func (t *tail) caughtUp() bool { return t.pager.done }
 
 // next returns the next page, which may be empty.
 func (t *tail) next(ctx context.Context) ([]Event, error) {
+	return untilClosed(ctx, t.pager.store, t.read)
+}
+
+func (t *tail) read(ctx context.Context) ([]Event, error) {
 	p := t.pager
 	if p.done && (p.opts.AssetID != "" || p.opts.TypePrefix != "") {
 		h, err := p.store.readHead(ctx)
@@ -79,6 +83,19 @@ func (t *tail) next(ctx context.Context) ([]Event, error) {
 		t.cursor = max(t.cursor, t.through)
 	}
 	return page, err
+}
+
+// untilClosed cuts a read short when the store closes, so that a database that
+// is away cannot keep a follower from ending.
+func untilClosed[T any](ctx context.Context, s *Store, read func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.closing, cancel)()
+	result, err := read(ctx)
+	if err != nil {
+		err = cmp.Or(s.checkOpen(), err)
+	}
+	return result, err
 }
 
 // waiter paces a loop that reads the log for as long as its context lasts.
@@ -118,7 +135,7 @@ func (w *waiter) wait(ctx context.Context, caughtUp bool, failure error) error {
 	case <-time.After(w.interval):
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-w.store.closed:
+	case <-w.store.closing.Done():
 		return ErrClosed
 	case <-w.store.engine.Closing():
 		return ErrClosed

@@ -91,35 +91,41 @@ func (s *Store) pagerAfter(opts ListOptions, version int64) *pager {
 }
 
 func (s *Store) listPages(ctx context.Context, opts ListOptions, afterVersion int64) ([]Event, error) {
-	return s.consistently(ctx, func() ([]Event, bool, error) {
-		p := s.pagerAfter(opts, afterVersion)
-		events, err := p.next(ctx)
-		if err != nil || p.done {
-			return events, true, err
+	// One page is one snapshot, and needs no look at the head.
+	epoch, p := s.seenEpoch.Load(), s.pagerAfter(opts, afterVersion)
+	first, err := p.next(ctx)
+	if err != nil || p.done {
+		return first, err
+	}
+	return s.consistently(ctx, func(h head) ([]Event, error) {
+		// The epoch only grows, so the first page stands if it still has a value that it had before that.
+		if first == nil || h.epoch != epoch {
+			return s.pagerAfter(opts, afterVersion).all(ctx, []Event{})
 		}
-		events, err = p.all(ctx, events)
-		return events, false, err
+		events := first
+		first = nil
+		return p.all(ctx, events)
 	})
 }
 
-// consistently repeats read until no event was removed while it ran, unless it
-// reports that it took one snapshot. The epoch only grows, so it is enough that
-// it has the value afterwards that it was known to have at any time before.
-func (s *Store) consistently(ctx context.Context, read func() (events []Event, oneSnapshot bool, err error)) ([]Event, error) {
-	epoch := s.seenEpoch.Load()
+// consistently repeats read until no event was removed while it ran.
+func (s *Store) consistently(ctx context.Context, read func(before head) ([]Event, error)) ([]Event, error) {
 	for retry := s.engine.NewRetry(); ; {
-		events, oneSnapshot, err := read()
-		if err != nil || oneSnapshot {
-			return events, err
-		}
-		h, err := s.readHead(ctx)
+		before, err := s.readHead(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if h.epoch == epoch {
+		events, err := read(before)
+		if err != nil {
+			return nil, err
+		}
+		after, err := s.readHead(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if after.epoch == before.epoch {
 			return events, nil
 		}
-		epoch = h.epoch
 		if err := retry.Pause(ctx, errRemovedMeanwhile); err != nil {
 			return nil, fmt.Errorf("events: %w", err)
 		}

@@ -1,7 +1,9 @@
 package events
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -91,8 +93,19 @@ func (types payloadTypes) check(eventType string, data any) error {
 	if !ok {
 		return fmt.Errorf("data is a %v, but the schema says that %q holds a %v", got, eventType, want)
 	}
-	if err := decodeStrictly(raw, reflect.New(want).Interface()); err != nil {
+	if err := fits(raw, want); err != nil {
 		return fmt.Errorf("data does not fit %v, which the schema says that %q holds: %w", want, eventType, err)
+	}
+	return nil
+}
+
+func fits(raw json.RawMessage, want reflect.Type) error {
+	if string(bytes.TrimSpace(raw)) != "null" {
+		return decodeStrictly(raw, reflect.New(want).Interface())
+	}
+	// encoding/json decodes null into anything, by leaving it as it is.
+	if zero, err := json.Marshal(reflect.New(want).Interface()); err != nil || string(zero) != "null" {
+		return errors.New("it is null")
 	}
 	return nil
 }

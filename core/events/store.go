@@ -44,12 +44,13 @@ type shared struct {
 	types      payloadTypes
 	appendSQL  appendSQL
 	expanded   sync.Map     // SQL templates with this prefix filled in
-	seenEpoch  atomic.Int64 // an epoch that the log has reached; see consistently
+	seenEpoch  atomic.Int64 // an epoch that the log has reached; see listPages
 	listeners  listeners
 	rejections subscribers[func(error, Input)]
 
-	closeMu sync.RWMutex // orders Close and the start of a write
-	closed  chan struct{}
+	closeMu sync.RWMutex    // orders Close and the start of a write
+	closing context.Context //nolint:containedctx // It ends when Close begins.
+	stop    context.CancelFunc
 	writing sync.WaitGroup
 }
 
@@ -77,8 +78,8 @@ func newStore(db *core.DB, opts Options) (*Store, error) {
 		logTable: prefix.Name("event_log"),
 		clock:    opts.Clock,
 		types:    opts.Schema.snapshot(),
-		closed:   make(chan struct{}),
 	}}
+	s.closing, s.stop = context.WithCancel(context.Background())
 	if s.clock == nil {
 		s.clock = time.Now
 	}
@@ -88,8 +89,9 @@ func newStore(db *core.DB, opts Options) (*Store, error) {
 
 // WithTx returns a view of the store inside a transaction that the caller
 // opened; sqldb.Tx and postgres.Tx turn one into a Conn. Its writes run under a
-// savepoint, with no grouping, retry or notification of subscribers, and are
-// durable when the caller commits. The log stays locked until then.
+// savepoint, with no grouping, retry or [Store.Subscribe] notification, and are
+// durable when the caller commits. The log stays locked until then, so a write
+// through the store itself waits for the transaction to end.
 //
 // The view needs no closing. Closing it closes the store.
 func (s *Store) WithTx(tx driver.Conn) *Store {
@@ -100,17 +102,17 @@ func (s *Store) WithTx(tx driver.Conn) *Store {
 // Later calls return ErrClosed. It is idempotent, and leaves the DB open.
 func (s *Store) Close() error {
 	s.closeMu.Lock()
-	if s.checkOpen() == nil {
-		close(s.closed)
-	}
+	s.stop()
 	s.closeMu.Unlock()
 	s.writing.Wait()
 	return nil
 }
 
-func (s *shared) checkOpen() error {
+func (s *Store) checkOpen() error {
 	select {
-	case <-s.closed:
+	case <-s.closing.Done():
+		return ErrClosed
+	case <-s.engine.Closing():
 		return ErrClosed
 	default:
 		return nil
@@ -118,7 +120,7 @@ func (s *shared) checkOpen() error {
 }
 
 // beginWrite makes Close wait until s.writing.Done is called.
-func (s *shared) beginWrite() error {
+func (s *Store) beginWrite() error {
 	s.closeMu.RLock()
 	defer s.closeMu.RUnlock()
 	if err := s.checkOpen(); err != nil {
@@ -164,14 +166,19 @@ func (s *Store) newLogWrite() *engine.Write {
 }
 
 func (s *Store) run(ctx context.Context, w *engine.Write) error {
+	if err := s.runUnwrapped(ctx, w); err != nil {
+		return fmt.Errorf("events: %w", err)
+	}
+	return nil
+}
+
+// runUnwrapped is run for a caller that says more about the error itself.
+func (s *Store) runUnwrapped(ctx context.Context, w *engine.Write) error {
 	if err := s.beginWrite(); err != nil {
 		return err
 	}
 	defer s.writing.Done()
-	if err := s.engine.Run(ctx, w); err != nil {
-		return fmt.Errorf("events: %w", err)
-	}
-	return nil
+	return s.engine.Run(ctx, w)
 }
 
 // change runs w with one more statement, and returns how many rows that returned.

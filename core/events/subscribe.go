@@ -24,7 +24,7 @@ type SubscribeOptions struct {
 // flight, listeners have run before Append returns.
 //
 // Listeners run on an appending goroutine, so they should be quick; for slow
-// work, other processes' events, or an append whose outcome was unknown, use
+// work, other processes' events, or an append whose reply was lost, use
 // [Store.Follow]. A listener may call the store, and cancel. If it panics, that
 // is logged and the store carries on.
 func (s *Store) Subscribe(listener func(Event), opts SubscribeOptions) (cancel func(), err error) {
@@ -131,6 +131,10 @@ func (s *Store) enqueue(w *engine.Write, stored []Event) {
 }
 
 func (s *Store) deliver() {
+	// What is queued is other appenders' to deliver: here, a listener that writes would wait for its own goroutine's lock.
+	if s.engine.InTx() {
+		return
+	}
 	l := &s.listeners
 	l.queueMu.Lock()
 	defer l.queueMu.Unlock()

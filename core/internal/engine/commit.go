@@ -10,6 +10,8 @@ var ErrKeySeen = errors.New("an idempotency key was seen before")
 
 // Part is one of several writes that succeed or fail together.
 type Part struct {
+	// Resolve, if set, reads the immutable facts that Plan needs.
+	Resolve func(ctx context.Context) error
 	// Plan adds the part's locks and statements, with a guard for each way in which it can be refused.
 	Plan func(w *Write)
 	// Repeatable is as for a Write.
@@ -45,6 +47,13 @@ func (e *Engine) Commit(ctx context.Context, parts []Part) (replayed bool, err e
 }
 
 func (e *Engine) commitParts(ctx context.Context, parts []Part) (replayed bool, err error) {
+	for _, part := range parts {
+		if part.Resolve != nil {
+			if err := part.Resolve(ctx); err != nil {
+				return false, notWritten(err)
+			}
+		}
+	}
 	w := e.NewWrite()
 	w.Repeatable = true
 	claimed := map[string]bool{}

@@ -66,6 +66,9 @@ func (w *Write) StartsWithLock() { w.startsWithLock = true }
 // A name need not stand for a row that exists.
 func (w *Write) LockNames(names ...string) { w.names = append(w.names, names...) }
 
+// Locks reports whether the write locks name.
+func (w *Write) Locks(name string) bool { return slices.Contains(w.names, name) }
+
 // Empty reports whether no statement has been added.
 func (w *Write) Empty() bool { return len(w.statements) == 0 }
 

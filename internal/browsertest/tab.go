@@ -78,7 +78,7 @@ func (tab *Tab) WaitFor(condition string) {
 			return
 		}
 	}
-	tab.t.Fatalf("%s never held (last error: %v); the page says:\n%s", condition, err, Eval[string](tab, "document.body.innerText"))
+	tab.t.Fatalf("%s never held (last error: %v); the page says:\n%s", condition, err, Eval[string](tab, `document.body.innerText + (window.output ?? "")`))
 }
 
 // Replace calls leave, which makes the tab leave its page, and waits for the next one to load.

@@ -1,0 +1,55 @@
+package indexeddb_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/dialect/indexeddb"
+)
+
+func Example() {
+	ctx := context.Background()
+	db, err := core.Open(ctx, "indexeddb:notes", core.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
+	store, err := events.Open(ctx, db, events.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	e, err := store.Append(ctx, events.Input{
+		AssetType: "note", AssetID: "shopping", Type: "typed", Data: "milk", Actor: events.User("editor-1"),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("v%d %s\n", e.Version, e.Data)
+	// Output: v1 "milk"
+}
+
+func ExampleOpen() {
+	ctx := context.Background()
+	conn, err := indexeddb.Open(ctx, "drawings", indexeddb.Options{CacheBytes: 4 << 20})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close()
+	db := core.New(conn, indexeddb.Dialect(), core.Options{})
+	defer db.Close()
+
+	// A second tab would be told the same.
+	if _, err := indexeddb.Open(ctx, "drawings", indexeddb.Options{}); errors.Is(err, indexeddb.ErrInUse) {
+		fmt.Println(err)
+	}
+	// Output: indexeddb: opening "drawings": the database is already open, in this tab or another
+}
+
+func ExampleDestroy() {
+	fmt.Println(indexeddb.Destroy(context.Background(), "notes"))
+	// Output: <nil>
+}

@@ -40,6 +40,7 @@ func stageAppend[T any](s *Store, in []Input, shape func([]Event) T) *core.Stage
 			c.drafts[i].event.CreatedAt = now
 		}
 		part := s.guardedPart(&c)
+		part.Hold = func() (func(), error) { return s.writing.Done, s.beginWrite() }
 		part.Finish = func(err error) {
 			if err == nil && c.stored != nil {
 				*result = shape(c.stored)

@@ -10,6 +10,8 @@ var ErrKeySeen = errors.New("an idempotency key was seen before")
 
 // Part is one of several writes that succeed or fail together.
 type Part struct {
+	// Hold, if set, keeps the part's store open until release is called, which is before any Finish.
+	Hold func() (release func(), err error)
 	// Resolve, if set, reads the immutable facts that Plan needs.
 	Resolve func(ctx context.Context) error
 	// Plan adds the part's locks and statements, with a guard for each way in which it can be refused.
@@ -48,6 +50,13 @@ func (e *Engine) Commit(ctx context.Context, parts []Part) (replayed bool, err e
 
 func (e *Engine) commitParts(ctx context.Context, parts []Part) (replayed bool, err error) {
 	for _, part := range parts {
+		if part.Hold != nil {
+			release, err := part.Hold()
+			if err != nil {
+				return false, err
+			}
+			defer release()
+		}
 		if part.Resolve != nil {
 			if err := part.Resolve(ctx); err != nil {
 				return false, notWritten(err)
@@ -132,11 +141,12 @@ func (s *Staged[T]) Prepare(e *Engine) (Part, error) {
 	part, err := s.prepare(e, result)
 	finish := part.Finish
 	part.Finish = func(err error) {
-		if err == nil {
-			s.result = *result
-		}
+		// finish may be what fills in the result.
 		if finish != nil {
 			finish(err)
+		}
+		if err == nil {
+			s.result = *result
 		}
 	}
 	return part, err

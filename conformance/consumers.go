@@ -17,6 +17,7 @@ func init() {
 		testCase{"applies a page once when another copy gets there first", consumerLosesRace},
 		testCase{"counts each event once with two copies running", consumerCopiesCountOnce},
 		testCase{"drops the page in hand when it is reset or deleted", consumerIsReset},
+		testCase{"starts over when it is reset while idle and ends when it is deleted", idleConsumerIsReset},
 		testCase{"stays live and survives a lost reply", consumerStaysLive},
 		testCase{"holds compaction back until it has passed", consumerHoldsCompaction},
 	)
@@ -182,4 +183,22 @@ func consumerHoldsCompaction(t *fixture) {
 	opts.IgnoreConsumers = true
 	t.wantCompacted(s, opts, 1, 1)
 	t.wantHandled(s, "behind", ignorePage, events.ConsumeOptions{}, 1)
+}
+
+func idleConsumerIsReset(t *fixture) {
+	s, other := t.projectedStore(2), t.storeOn(t.otherDB(), events.Options{})
+	consuming := t.background(func() error {
+		return s.Consume(t.ctx, "c", t.notePage, events.ConsumeOptions{PollInterval: oftenPoll})
+	})
+	awaitNotes := func() {
+		for t.queryInt("SELECT count(*) AS notes FROM {p}notes") < 2 {
+			time.Sleep(oftenPoll)
+		}
+	}
+	awaitNotes()
+	t.exec("DELETE FROM {p}notes")
+	t.ok(other.ResetConsumer(t.ctx, "c", 0))
+	awaitNotes()
+	t.ok(errorOf(other.DeleteConsumer(t.ctx, "c")))
+	t.wantErr(consuming(), events.ErrNotFound)
 }

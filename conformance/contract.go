@@ -20,6 +20,8 @@ func init() {
 		testCase{"returns text and NULL unchanged and compares by bytes", textStaysText},
 		testCase{"leaves question marks in literals and comments alone", placeholdersSkipLiterals},
 		testCase{"refuses statements that would break a batch", refusesTransactionControl},
+		testCase{"runs concurrent batches that read before they write", batchesReadThenWrite},
+		testCase{"stays one database when concurrent reads are cancelled", cancelledReadsLoseNothing},
 		testCase{"writes nothing under a context that has ended", endedContextWritesNothing},
 	)
 }
@@ -186,4 +188,36 @@ func endedContextWritesNothing(t *fixture) {
 		t.Error("the Conn ran a batch whose context had ended")
 	}
 	t.wantNotes()
+}
+
+func batchesReadThenWrite(t *fixture) {
+	t.createNotes()
+	dbs := []*core.DB{t.db, t.otherDB()}
+	t.ok(errors.Join(atOnce(8, func(i int) error {
+		return errorOf(dbs[i%2].Transact(t.ctx, []driver.Statement{t.statement("SELECT count(*) AS notes FROM {p}notes"), t.note(int64(i))}))
+	})...))
+	t.wantNotes(idRange(0, 7)...)
+}
+
+func cancelledReadsLoseNothing(t *fixture) {
+	t.createNotes()
+	t.ok(errorOf(t.db.Execute(t.ctx, t.note(1))))
+	read := t.statement("SELECT id FROM {p}notes")
+	read.ReadOnly = true
+	results := make([]driver.Rows, 20)
+	for i, err := range atOnce(len(results), func(i int) (err error) {
+		ctx, cancel := context.WithCancel(t.ctx)
+		defer cancel()
+		if i%5 == 0 {
+			go cancel()
+		}
+		results[i], err = t.db.Execute(ctx, read)
+		return err
+	}) {
+		if i%5 != 0 || !errors.Is(err, context.Canceled) {
+			t.ok(err)
+			equal(t, "what a reader saw", t.integers(results[i]), []int64{1})
+		}
+	}
+	t.wantNotes(1)
 }

@@ -1,7 +1,9 @@
 package conformance
 
 import (
+	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/daybook/daybook/core/events"
@@ -10,6 +12,7 @@ import (
 func init() {
 	topic("tags",
 		testCase{"lists tags in the order of their creation", tagsKeepOrder},
+		testCase{"lists more tags than fit a page", tagsArePaged},
 		testCase{"refuses in the documented order", tagRefusals},
 		testCase{"gives a name to one of several racing writers", tagRaceHasOneWinner},
 	)
@@ -88,4 +91,18 @@ func tagRaceHasOneWinner(t *fixture) {
 		_ = errorAs[*events.TagConflictError](t, errors.Join(errs[2*i], errs[2*i+1]))
 	}
 	equal(t, "number of tags", len(t.listTags(stores[0], "a")), len(names))
+}
+
+func tagsArePaged(t *fixture) {
+	s := t.tappedStore()
+	release := t.holdAppend(s)
+	names := generate(260, strconv.Itoa)
+	waits := generate(len(names), func(i int) func() error {
+		return t.queue(t.ctx, func(ctx context.Context) error { return errorOf(s.CreateTag(ctx, tagInput("held", names[i], 1))) })
+	})
+	t.ok(errors.Join(release(), waitAll(waits...)))
+	for _, assetID := range []string{"", "held"} {
+		tags := t.listTags(s.Store, assetID)
+		equal(t, "names", generate(len(tags), func(i int) string { return tags[i].Name }), names)
+	}
 }

@@ -13,6 +13,7 @@ func init() {
 		testCase{"commits or rolls back with the caller", txFollowsCaller},
 		testCase{"survives a refusal or failure and does not retry", txSurvivesFailure},
 		testCase{"keeps the log locked until the caller commits", txLocksLog},
+		testCase{"does not hold up consumers when it leaves the log alone", txElsewhereBlocksNobody},
 		testCase{"tags and compacts and erases", txMaintainsLog},
 	)
 }
@@ -24,12 +25,17 @@ func (t *fixture) beginTx() Tx {
 	return tx
 }
 
-// storeForTx opens the log, or skips the case if the backend has no transactions to offer.
-func (t *fixture) storeForTx() *events.Store {
+// needTx skips the case if the backend has no transactions to offer.
+func (t *fixture) needTx() {
 	t.Helper()
 	if t.Begin == nil {
 		t.Skip("the backend has no Begin")
 	}
+}
+
+func (t *fixture) storeForTx() *events.Store {
+	t.Helper()
+	t.needTx()
 	return t.store()
 }
 
@@ -114,4 +120,18 @@ func txMaintainsLog(t *fixture) {
 	t.ok(tx.Rollback())
 	t.wantLog(s, 1, 2, 3, 4)
 	equal(t, "tags", t.listTags(s, ""), nil)
+}
+
+func txElsewhereBlocksNobody(t *fixture) {
+	s := t.storeForTx()
+	if t.Dialect.Lock == "" {
+		t.Skip("write transactions cannot overlap on this backend")
+	}
+	t.createNotes()
+	tx := t.beginTx()
+	t.ok(errorOf(t.dbOn(tx.Conn).Execute(t.ctx, t.note(99))))
+	t.add(s, stream("a", "x", "x")...)
+	t.wantHandled(s, "c", t.notePage, events.ConsumeOptions{}, 2)
+	t.ok(tx.Commit())
+	t.wantNotes(1, 2, 99)
 }

@@ -1,0 +1,181 @@
+// Package billingtest is a payment provider in memory, for testing code that uses package billing.
+package billingtest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/daybook/daybook/core/billing"
+	"github.com/daybook/daybook/core/ledger"
+)
+
+// Operation is a kind of call to a rail.
+type Operation string
+
+// The operations.
+const (
+	Settle  Operation = "settle"
+	Refund  Operation = "refund"
+	Release Operation = "release"
+	Lookup  Operation = "lookup"
+)
+
+// Outcome is what befalls one call.
+type Outcome int
+
+// The outcomes. A timeout is reported at once, as context.DeadlineExceeded.
+const (
+	Accept        Outcome = iota
+	Reject                // the provider refuses it, unless an earlier call with its key took effect
+	TimeOutBefore         // no answer, and no effect
+	TimeOutAfter          // it takes effect, and the answer is lost
+)
+
+// Movement is money that changed hands.
+type Movement struct {
+	Operation Operation // Settle or Refund
+	Reference string
+	Amount    ledger.Money
+}
+
+// Rail is a [billing.Rail] that accepts every call unless told otherwise. As a
+// provider does, it moves money once for each key. The zero value is ready to
+// use, and it is safe for concurrent use once its fields are set.
+type Rail struct {
+	NoRefunds bool            // CanRefund reports false
+	Redacted  json.RawMessage // what Redact returns
+
+	mu        sync.Mutex
+	outcomes  map[Operation][]Outcome
+	calls     []string
+	movements []Movement
+	byKey     map[string]Movement
+	// By the charge's ID, or for money that Prepay moved, by the authorization's.
+	paid, returned map[string]Movement
+}
+
+// Next decides the outcomes of the coming calls of one kind, after any that are already waiting.
+func (r *Rail) Next(operation Operation, outcomes ...Outcome) {
+	r.lock()
+	defer r.mu.Unlock()
+	r.outcomes[operation] = append(r.outcomes[operation], outcomes...)
+}
+
+// Prepay moves money as a provider may during verification, and returns the proof with its settlement.
+func (r *Rail) Prepay(proof billing.Proof, amount ledger.Money) billing.Proof {
+	r.lock()
+	defer r.mu.Unlock()
+	id := billing.AuthorizationID(proof.Rail, proof.ID)
+	r.paid[id] = r.move(Settle, id, amount)
+	proof.Settlement = new(r.paid[id].settlement())
+	return proof
+}
+
+// Calls returns the key of each call so far, in order.
+func (r *Rail) Calls() []string {
+	r.lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.calls)
+}
+
+// Movements returns each time that money moved, in order.
+func (r *Rail) Movements() []Movement {
+	r.lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.movements)
+}
+
+// Settle implements [billing.Rail].
+func (r *Rail) Settle(ctx context.Context, call billing.Call) (ledger.Settlement, error) {
+	return answer(ctx, r, Settle, call, func() ledger.Settlement {
+		r.paid[call.Charge.ID] = r.move(Settle, call.Key, call.Charge.Amount)
+		return r.paid[call.Charge.ID].settlement()
+	})
+}
+
+// CanRefund implements [billing.Rail].
+func (r *Rail) CanRefund() bool { return !r.NoRefunds }
+
+// Refund implements [billing.Rail]. It does not check that the charge was paid, so that a test can.
+func (r *Rail) Refund(ctx context.Context, call billing.Call) (reference string, err error) {
+	return answer(ctx, r, Refund, call, func() string {
+		r.returned[call.Charge.ID] = r.move(Refund, call.Key, call.Charge.Amount)
+		return r.returned[call.Charge.ID].Reference
+	})
+}
+
+// Release implements [billing.Rail]. It returns money that Prepay moved.
+func (r *Rail) Release(ctx context.Context, call billing.Call) error {
+	_, err := answer(ctx, r, Release, call, func() (none struct{}) {
+		if prepaid, ok := r.paid[call.Authorization.ID]; ok {
+			r.returned[call.Charge.ID] = r.move(Refund, call.Key, prepaid.Amount)
+			delete(r.paid, call.Authorization.ID)
+		}
+		return none
+	})
+	return err
+}
+
+// Lookup implements [billing.Rail].
+func (r *Rail) Lookup(ctx context.Context, call billing.Call) (billing.Finding, error) {
+	return answer(ctx, r, Lookup, call, func() billing.Finding {
+		if refund, ok := r.returned[call.Charge.ID]; ok {
+			return billing.Finding{Status: billing.FoundRefunded, RefundReference: refund.Reference}
+		}
+		for _, id := range []string{call.Charge.ID, call.Authorization.ID} {
+			if paid, ok := r.paid[id]; ok {
+				return billing.Finding{Status: billing.FoundSettled, Settlement: paid.settlement()}
+			}
+		}
+		return billing.Finding{Status: billing.FoundNone}
+	})
+}
+
+// Redact implements [billing.Rail].
+func (r *Rail) Redact(json.RawMessage) json.RawMessage { return r.Redacted }
+
+func (r *Rail) lock() {
+	if r.mu.Lock(); r.outcomes == nil {
+		r.outcomes, r.byKey = map[Operation][]Outcome{}, map[string]Movement{}
+		r.paid, r.returned = map[string]Movement{}, map[string]Movement{}
+	}
+}
+
+func answer[T any](ctx context.Context, r *Rail, operation Operation, call billing.Call, effect func() T) (none T, err error) {
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	r.lock()
+	defer r.mu.Unlock()
+	r.calls = append(r.calls, call.Key)
+	outcome := Accept
+	if waiting := r.outcomes[operation]; len(waiting) > 0 {
+		outcome, r.outcomes[operation] = waiting[0], waiting[1:]
+	}
+	_, repeated := r.byKey[call.Key]
+	switch {
+	case outcome == Accept || outcome == Reject && repeated:
+		return effect(), nil
+	case outcome == Reject:
+		return none, fmt.Errorf("billingtest: %s: %w", operation, billing.ErrRejected)
+	case outcome == TimeOutAfter:
+		effect()
+	}
+	return none, fmt.Errorf("billingtest: %s: %w", operation, context.DeadlineExceeded)
+}
+
+func (r *Rail) move(operation Operation, key string, amount ledger.Money) Movement {
+	m, repeated := r.byKey[key]
+	if !repeated {
+		m = Movement{operation, fmt.Sprintf("%s-%d", operation, len(r.movements)+1), amount}
+		r.byKey[key], r.movements = m, append(r.movements, m)
+	}
+	return m
+}
+
+func (m Movement) settlement() ledger.Settlement {
+	return ledger.Settlement{Reference: m.Reference, Details: json.RawMessage(`{"test":true}`)}
+}

@@ -1,0 +1,89 @@
+package billing
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/daybook/daybook/core/ledger"
+)
+
+var (
+	// ErrTransitionConflict matches a request whose charge something else moved,
+	// such as a reconciler whose age is shorter than the handler took.
+	ErrTransitionConflict = errors.New("billing: the charge was moved by someone else")
+
+	// ErrFulfillmentMissing matches a variable price whose handler returned without calling [Work.Complete].
+	ErrFulfillmentMissing = errors.New("billing: the handler did not say what its work cost")
+
+	// ErrRefundRejected matches a refund that the provider refused. The charge stays refund_pending.
+	ErrRefundRejected = errors.New("billing: the refund was rejected")
+
+	// ErrCannotRefund matches money that is owed back on a rail that has no refunds.
+	ErrCannotRefund = errors.New("billing: the rail cannot refund")
+
+	// ErrReconciliationSkipped matches a charge that a reconciler could do nothing about.
+	ErrReconciliationSkipped = errors.New("billing: reconciliation skipped")
+)
+
+// Code is the answer for a client whose call was not paid for.
+type Code string
+
+// The codes, with their HTTP statuses.
+const (
+	CodeInvalidRequest            Code = "invalid_request"            // 400: the idempotency key is malformed
+	CodeInsufficientAuthorization Code = "insufficient_authorization" // 402: the price does not fit the limit
+	CodeAuthorizationExpired      Code = "authorization_expired"      // 402
+	CodeSettlementRejected        Code = "settlement_rejected"        // 402: the provider refused to move the money
+	CodeSpendCapExceeded          Code = "spend_cap_exceeded"         // 402: see [SpendCap]
+	CodeProofAlreadyUsed          Code = "proof_already_used"         // 409: a single-use proof or a nonce is taken
+	CodeAlreadyPaid               Code = "already_paid"               // 409: an earlier call with this key was paid for
+	CodeRequestInProgress         Code = "request_in_progress"        // 409: an earlier call with this key has not ended
+	CodeIdempotencyKeyReused      Code = "idempotency_key_reused"     // 422: it was for another request, or has no attempts left
+	CodePaymentOutcomeUnknown     Code = "payment_outcome_unknown"    // 503: reconciliation will find out
+)
+
+var httpStatuses = map[Code]int{
+	CodeInvalidRequest:            400,
+	CodeInsufficientAuthorization: 402,
+	CodeAuthorizationExpired:      402,
+	CodeSettlementRejected:        402,
+	CodeSpendCapExceeded:          402,
+	CodeProofAlreadyUsed:          409,
+	CodeAlreadyPaid:               409,
+	CodeRequestInProgress:         409,
+	CodeIdempotencyKeyReused:      422,
+	CodePaymentOutcomeUnknown:     503,
+}
+
+// HTTPStatus returns the status to answer with. For a code of the caller's own, it is 402.
+func (c Code) HTTPStatus() int {
+	if status, ok := httpStatuses[c]; ok {
+		return status
+	}
+	return 402
+}
+
+// PaymentError, returned as a pointer, is a failure that the client should hear
+// of by its Code. Its message may quote the provider, and is for the operator.
+type PaymentError struct {
+	Code   Code
+	Charge *ledger.Charge // the payer's charge that the answer is about, if any
+	Err    error          // the cause, if any
+}
+
+func (e *PaymentError) Error() string {
+	text := "billing: " + string(e.Code)
+	if e.Charge != nil {
+		text += fmt.Sprintf(": charge %q is %s", e.Charge.ID, e.Charge.State)
+	}
+	if e.Err != nil {
+		text += ": " + e.Err.Error()
+	}
+	return text
+}
+
+func (e *PaymentError) Unwrap() error { return e.Err }
+
+func invalidf(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ledger.ErrInvalidInput, fmt.Errorf(format, args...))
+}

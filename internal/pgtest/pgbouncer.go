@@ -25,13 +25,21 @@ func PgBouncer(t testing.TB, serverURL string) string {
 	return pooled
 }
 
-func startPgBouncer(ctx context.Context, d *daemon, serverURL string) (string, error) {
-	program, err := exec.LookPath("pgbouncer")
-	if err != nil {
-		// Debian keeps it outside a user's PATH.
-		if program, err = exec.LookPath("/usr/sbin/pgbouncer"); err != nil {
-			return "", fmt.Errorf("PgBouncer is %w", ErrNotInstalled)
+// FindPgBouncer returns the installed program.
+func FindPgBouncer() (string, error) {
+	// Debian keeps it outside a user's PATH.
+	for _, name := range []string{"pgbouncer", "/usr/sbin/pgbouncer"} {
+		if program, err := exec.LookPath(name); err == nil {
+			return program, nil
 		}
+	}
+	return "", fmt.Errorf("PgBouncer is %w", ErrNotInstalled)
+}
+
+func startPgBouncer(ctx context.Context, d *daemon, serverURL string) (string, error) {
+	program, err := FindPgBouncer()
+	if err != nil {
+		return "", err
 	}
 	server, err := pgconn.ParseConfig(serverURL)
 	if err != nil {

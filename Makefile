@@ -1,0 +1,30 @@
+# Every Go module in the repository. The matrix is run on its own, last, for its table.
+MATRIX := conformance/matrix
+MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/.*' -not -path '*/node_modules/*')))
+# Packages with code that only a browser build compiles.
+BROWSER_PACKAGES := $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build js' .) $(shell find . -name '*_js.go' -o -name '*_js_test.go')))
+
+GOTEST := go test -race -timeout 20m
+
+.PHONY: test test-packages test-matrix lint soak bench
+
+test: test-packages test-matrix
+
+test-packages:
+	@set -e; for module in $(filter-out ./$(MATRIX),$(MODULES)); do (set -x; cd $$module; $(GOTEST) ./...); done
+
+# With no package named, go test shows the output of a run that passes.
+test-matrix:
+	cd $(MATRIX) && $(GOTEST) $(MATRIX_FLAGS)
+
+# With -race, the linters share the tests' builds of the three SQLite engines.
+lint:
+	@set -e; for module in $(MODULES); do (set -x; cd $$module; GOFLAGS=-race golangci-lint run ./...); done
+	GOOS=js GOARCH=wasm golangci-lint run $(filter-out ./$(MATRIX)/%,$(BROWSER_PACKAGES))
+	actionlint
+
+soak:
+	go test ./conformance -run '^TestSoak$$' -v -timeout 0 -soak $(ARGS)
+
+bench:
+	cd bench && go run . $(ARGS)

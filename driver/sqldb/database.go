@@ -1,0 +1,110 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/daybook/daybook/driver"
+)
+
+var errSplitMemory = driver.Mark(errors.New("sqldb: this SQLite database has no file, so each of the pool's connections "+
+	"may be a database of its own; call SetMaxOpenConns(1) on the pool, or use a file"), driver.ErrUnavailable)
+
+// database is what lies behind a pool. It is found by asking, since drivers get wrapped and renamed.
+type database struct {
+	sqlite   bool
+	fileless bool // its data ends with its connection
+}
+
+func (c *Conn) identify(ctx context.Context) (*database, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	db := c.database.Load()
+	if db == nil {
+		var err error
+		if db, err = ask(ctx, c.pool); err != nil {
+			return nil, err
+		}
+		c.database.Store(db)
+	}
+	if db.fileless && c.pool.Stats().MaxOpenConnections != 1 {
+		return nil, errSplitMemory
+	}
+	return db, nil
+}
+
+func ask(ctx context.Context, pool *sqlx.DB) (*database, error) {
+	conn, err := pool.Connx(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	// The database may be fileless, so only a server that has stalled is interrupted.
+	patient, cancel := afterGrace(ctx)
+	defer cancel()
+
+	// SQLite has no Boolean type. Unlike a version function, this fails on neither.
+	var truth string
+	if err := conn.GetContext(patient, &truth, "SELECT CAST(1 = 1 AS TEXT)"); err != nil || truth != "1" {
+		return &database{}, err
+	}
+	var file string
+	err = conn.GetContext(patient, &file, "SELECT file FROM pragma_database_list WHERE name = 'main'")
+	return &database{sqlite: true, fileless: file == ""}, err
+}
+
+// afterGrace returns a context that ends a second after ctx does.
+func afterGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })
+	return patient, func() {
+		stop()
+		cancel()
+	}
+}
+
+// interruptible returns the context for a statement. Some drivers discard a
+// connection that was interrupted, and a fileless database would go with it.
+func (db *database) interruptible(ctx context.Context) context.Context {
+	if db.fileless {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
+func (db *database) begin(ctx context.Context, conn *sqlx.Conn) (*sqlx.Tx, error) {
+	if !db.sqlite {
+		return conn.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	}
+	// database/sql would discard the connection of a transaction whose context ends.
+	steady := context.WithoutCancel(ctx)
+	tx, err := conn.BeginTxx(steady, nil)
+	if err != nil {
+		return nil, err
+	}
+	// A deferred transaction that reads and then writes can fail as busy without
+	// waiting. Only an sql.Tx can use the pool's prepared statements, and it cannot
+	// be asked to be immediate, so the transaction inside it is exchanged.
+	if _, err = tx.ExecContext(steady, "ROLLBACK"); err == nil {
+		_, err = tx.ExecContext(steady, "BEGIN IMMEDIATE")
+	}
+	if err != nil {
+		_ = tx.Rollback() // It only frees the connection: no transaction is open.
+		return nil, err
+	}
+	return tx, nil
+}
+
+func (db *database) commit(ctx context.Context, conn *sqlx.Conn, tx *sqlx.Tx) error {
+	err := tx.Commit()
+	if err != nil && db.sqlite {
+		// SQLite keeps a transaction open after refusing its COMMIT, and not every driver ends it.
+		_, _ = conn.ExecContext(context.WithoutCancel(ctx), "ROLLBACK")
+	}
+	return err
+}

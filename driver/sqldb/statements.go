@@ -1,0 +1,127 @@
+package sqldb
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/daybook/daybook/driver"
+)
+
+const maxCachedStatements = 256
+
+// statementCache prepares a statement when a second batch has it. Most that come
+// only once are DDL, or use a table that their own batch creates. The zero value prepares none.
+type statementCache struct {
+	mu       sync.Mutex
+	capacity int
+	bySQL    map[string]*statement
+}
+
+// statement is closed when neither the cache nor a batch holds it.
+type statement struct {
+	// Guarded by statementCache.mu.
+	holders  int
+	prepared *sqlx.Stmt
+	claimed  bool // a batch has prepared it, or is doing so
+}
+
+// borrow returns a prepared statement or nil for each of the batch's. They stay open until release.
+func (c *statementCache) borrow(ctx context.Context, pool *sqlx.DB, batch []driver.Statement) (prepared []*sqlx.Stmt, release func()) {
+	prepared = make([]*sqlx.Stmt, len(batch))
+	var held []*statement
+	first := map[string]int{}
+	for i, s := range batch {
+		if earlier, repeated := first[s.SQL]; repeated {
+			prepared[i] = prepared[earlier]
+			continue
+		}
+		first[s.SQL] = i
+		if cached := c.hold(s.SQL); cached != nil {
+			held = append(held, cached)
+			prepared[i] = c.prepare(ctx, pool, s.SQL, cached)
+		}
+	}
+	return prepared, func() { c.release(held...) }
+}
+
+// hold returns nil for SQL that it has not seen before.
+func (c *statementCache) hold(sql string) *statement {
+	var evicted []*statement
+	defer func() { c.release(evicted...) }()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.bySQL[sql]; s != nil {
+		s.holders++
+		return s
+	}
+	if c.capacity == 0 {
+		return nil
+	}
+	if len(c.bySQL) >= c.capacity {
+		// Any one will do: a statement in use is soon prepared again.
+		for victim, s := range c.bySQL {
+			delete(c.bySQL, victim)
+			evicted = append(evicted, s)
+			break
+		}
+	}
+	if c.bySQL == nil {
+		c.bySQL = map[string]*statement{}
+	}
+	c.bySQL[sql] = &statement{holders: 1}
+	return nil
+}
+
+// prepare returns nil if s is not ready. The batch then sends its text, and meets any error itself.
+func (c *statementCache) prepare(ctx context.Context, pool *sqlx.DB, sql string, s *statement) *sqlx.Stmt {
+	c.mu.Lock()
+	prepared, claimed := s.prepared, s.claimed
+	s.claimed = true
+	c.mu.Unlock()
+	if claimed {
+		return prepared
+	}
+	prepared, err := pool.PreparexContext(ctx, sql)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.prepared, s.claimed = prepared, err == nil
+	return prepared
+}
+
+func (c *statementCache) release(statements ...*statement) {
+	for _, s := range statements {
+		c.mu.Lock()
+		s.holders--
+		unheld, prepared := s.holders == 0, s.prepared
+		c.mu.Unlock()
+		if unheld && prepared != nil {
+			_ = prepared.Close() // database/sql reports nothing here for a pool's statement.
+		}
+	}
+}
+
+// forget has the batch's statements start again as if they had not been seen.
+func (c *statementCache) forget(batch []driver.Statement) {
+	var forgotten []*statement
+	c.mu.Lock()
+	for _, s := range batch {
+		if cached := c.bySQL[s.SQL]; cached != nil {
+			delete(c.bySQL, s.SQL)
+			forgotten = append(forgotten, cached)
+		}
+	}
+	c.mu.Unlock()
+	c.release(forgotten...)
+}
+
+func (c *statementCache) close() {
+	c.mu.Lock()
+	all := slices.Collect(maps.Values(c.bySQL))
+	c.bySQL, c.capacity = nil, 0
+	c.mu.Unlock()
+	c.release(all...)
+}

@@ -15,12 +15,18 @@ import (
 func Rebind(sql string, style driver.Placeholders) string {
 	var out strings.Builder
 	out.Grow(len(sql) + len(sql)/8)
-	count := 0
+	count, afterWord, afterParameter := 0, false, false
 	for token := range tokens(sql, style) {
+		word, parameter := isWordByte(token[0]), token == "?" && style == driver.DollarPlaceholders
+		// Unlike ?, $1 would run together with a word beside it.
+		if parameter && afterWord || word && afterParameter {
+			out.WriteByte(' ')
+		}
+		afterWord, afterParameter = word, parameter
 		switch {
 		case token == "??":
 			token = "?"
-		case token == "?" && style == driver.DollarPlaceholders:
+		case parameter:
 			count++
 			token = "$" + strconv.Itoa(count)
 		}

@@ -3,36 +3,15 @@ package sqlite_test
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"testing"
-
-	"go.uber.org/goleak"
 
 	"github.com/daybook/daybook/conformance"
 	"github.com/daybook/daybook/dialect/sqlite"
 	"github.com/daybook/daybook/driver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func tempPath(t *testing.T) string { return filepath.Join(t.TempDir(), "daybook.db") }
-
-func open(t *testing.T, path string) *sqlite.Conn {
-	t.Helper()
-	conn, err := sqlite.Open(t.Context(), path, sqlite.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, conn.Close()) })
-	return conn
-}
-
 func TestConformanceOnFile(t *testing.T) {
+	t.Parallel()
 	conformance.Run(t, func(t *testing.T) conformance.Database {
 		path := tempPath(t)
 		connect := func(t *testing.T) driver.Conn { return open(t, path) }
@@ -44,6 +23,7 @@ func TestConformanceOnFile(t *testing.T) {
 }
 
 func TestConformanceInMemory(t *testing.T) {
+	t.Parallel()
 	conformance.Run(t, func(t *testing.T) conformance.Database {
 		return conformance.Database{Conn: open(t, ""), Dialect: sqlite.Dialect()}
 	})

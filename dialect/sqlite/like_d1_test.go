@@ -13,6 +13,7 @@ import (
 )
 
 func TestConformanceAnsweringAsD1(t *testing.T) {
+	t.Parallel()
 	dialect := sqlite.Dialect()
 	dialect.SetBasedInserts = true
 	dialect.Limits = driver.Limits{Parameters: d1Parameters, SQLBytes: d1SQLBytes, ValueBytes: d1ValueBytes}

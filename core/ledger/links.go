@@ -52,8 +52,11 @@ func (l *Ledger) rememberLink(chargeID, authorizationID string) {
 	}
 }
 
-// readLink returns the ID of a charge's authorization, or "" if there is no such charge.
-func (l *Ledger) readLink(ctx context.Context, chargeID string) (string, error) {
+// link returns the ID of a charge's authorization, or "" if there is no such charge.
+func (l *Ledger) link(ctx context.Context, chargeID string) (string, error) {
+	if id, known := l.links.get(chargeID); known {
+		return id, nil
+	}
 	ids, err := selectAll(ctx, l, (*row.Reader).Text, l.sql.getLink, chargeID)
 	if len(ids) == 0 {
 		return "", err

@@ -106,6 +106,7 @@ type step struct {
 
 	authorizationID string // of a creation
 	hold            Money  // of a creation
+	locked          string // of a transition: the authorization whose lock it takes, if any
 	alone           bool   // it shares its statements with no other step
 	newData         string // replaces the authorization's, if set
 
@@ -282,6 +283,9 @@ func (l *Ledger) planGuarded(w *engine.Write, s *step, result *Result) {
 		}
 		charge, err := l.GetCharge(ctx, s.chargeID)
 		switch {
+		case err == nil && s.locked != "" && s.locked != charge.AuthorizationID:
+			l.rememberLink(charge.ID, charge.AuthorizationID)
+			return engine.ErrResolveAgain
 		case err == nil:
 			return refusal(verdict, s.chargeID, &charge)
 		case errors.Is(err, ErrNotFound):

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/check"
+	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
 )
@@ -118,11 +121,9 @@ func (l *Ledger) TransitionCharge(ctx context.Context, in Transition) (Result, e
 	if !l.needsLocks() {
 		return l.runStep(ctx, m.step(l, ""))
 	}
-	locked, known := l.links.get(in.ChargeID)
-	if !known {
-		if locked, err = l.readLink(ctx, in.ChargeID); err != nil {
-			return Result{}, err
-		}
+	locked, err := l.link(ctx, in.ChargeID)
+	if err != nil {
+		return Result{}, err
 	}
 	for locked != "" {
 		result, err := l.runStep(ctx, m.step(l, locked), l.lockName("authorizations", locked))
@@ -135,6 +136,40 @@ func (l *Ledger) TransitionCharge(ctx context.Context, in Transition) (Result, e
 	}
 	return Result{}, &RefusedError{Status: StatusConflict}
 }
+
+// StageTransitionCharge returns a TransitionCharge as a part of a [core.DB.Commit],
+// which any refusal aborts. It may move a charge that an earlier part creates.
+// The input is copied at once. A RefusedError's Charge is read after the rollback.
+func (l *Ledger) StageTransitionCharge(in Transition) *core.Staged[Result] {
+	m, inputErr := l.newMove(in)
+	return (*core.Staged[Result])(engine.Stage(l.engine, func(_ *engine.Engine, result *Result) (engine.Part, error) {
+		if !l.needsLocks() {
+			return engine.Part{Plan: func(w *engine.Write) { l.planGuarded(w, m.step(l, ""), result) }}, inputErr
+		}
+		var locked string
+		return engine.Part{
+			Resolve: func(ctx context.Context) (err error) {
+				locked, err = l.link(ctx, in.ChargeID)
+				return err
+			},
+			Plan: func(w *engine.Write) {
+				switch {
+				case w.Locks(l.lockName("charges", in.ChargeID)):
+					// An earlier part creates the charge, and holds its authorization's lock.
+					l.planGuarded(w, m.step(l, ""), result)
+				case locked == "":
+					l.planGuarded(w, m.step(l, noAuthorization), result)
+				default:
+					w.LockNames(l.lockName("authorizations", locked))
+					l.planGuarded(w, m.step(l, locked), result)
+				}
+			},
+		}, inputErr
+	}))
+}
+
+// noAuthorization is longer than any ID, so no charge moves under it.
+var noAuthorization = strings.Repeat("-", check.MaxNameBytes+1)
 
 // move is a valid Transition, with what its pointers held as values to bind.
 type move struct {
@@ -193,5 +228,6 @@ func (m *move) step(l *Ledger, locked string) *step {
 		string(m.To.Fulfillment), l.millis(m.At), m.reference, m.details, row.NullIfEmpty(m.RefundReference), row.NullIfEmpty(m.ResultRef))
 	// Other moves neither read their authorization nor change more than its totals, so their order makes no difference.
 	s.alone, s.newData = m.newData != "" || mayHoldAgain(m.From.Payment, m.To.Payment), m.newData
+	s.locked = locked
 	return s
 }

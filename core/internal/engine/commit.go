@@ -8,6 +8,10 @@ import (
 // ErrKeySeen is what a guard of [Keyed.Screen] explains its verdict with.
 var ErrKeySeen = errors.New("an idempotency key was seen before")
 
+// ErrResolveAgain is what a guard explains its verdict with when a fact that
+// [Part.Resolve] found missing has since appeared. The commit is then planned anew.
+var ErrResolveAgain = errors.New("the commit must be planned again")
+
 // Part is one of several writes that succeed or fail together.
 type Part struct {
 	// Hold, if set, keeps the part's store open until release is called, which is before any Finish.
@@ -57,6 +61,16 @@ func (e *Engine) commitParts(ctx context.Context, parts []Part) (replayed bool, 
 			}
 			defer release()
 		}
+	}
+	for {
+		if replayed, err = e.planAndRun(ctx, parts); !errors.Is(err, ErrResolveAgain) {
+			return replayed, err
+		}
+	}
+}
+
+func (e *Engine) planAndRun(ctx context.Context, parts []Part) (replayed bool, err error) {
+	for _, part := range parts {
 		if part.Resolve != nil {
 			if err := part.Resolve(ctx); err != nil {
 				return false, notWritten(err)

@@ -28,7 +28,7 @@ type Table struct {
 	Label func(Row) string
 	// Check, if set, judges a row whose columns have each passed their own check.
 	Check func(Row) error
-	// Audit is as Check, for what only Verify can see: the local columns.
+	// Audit is as Check, for Verify alone. It may read the local columns.
 	Audit func(Row) error
 	// Pinned says that an export reads it through a View.
 	Pinned bool

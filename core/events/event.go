@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -107,8 +108,31 @@ func (in *Input) UnmarshalJSON(text []byte) error {
 	if parsed.Data == nil {
 		return invalid(errors.New("eventData is missing"))
 	}
+	if err := (*Input)(&parsed.fields).checkSurrogates(text); err != nil {
+		return invalid(err)
+	}
 	*in = Input(parsed.fields)
 	in.Data = parsed.Data
+	return nil
+}
+
+// checkSurrogates refuses a U+FFFD that the JSON did not hold. encoding/json
+// puts one for half a surrogate pair, which would make different names equal.
+func (in *Input) checkSurrogates(source []byte) error {
+	const replacement = "\ufffd"
+	texts := []string{in.AssetType, in.AssetID, in.Type, in.Actor.ID, in.Actor.Source, in.IdempotencyKey}
+	for key, value := range in.Metadata {
+		texts = append(texts, key, value)
+	}
+	for _, text := range texts {
+		if !strings.Contains(text, replacement) {
+			continue
+		}
+		if bytes.Contains(source, []byte(replacement)) || bytes.Contains(bytes.ToLower(source), []byte(`\ufffd`)) {
+			return nil
+		}
+		return fmt.Errorf(`%.40q has half of a surrogate pair, such as a lone \ud83d`, text)
+	}
 	return nil
 }
 
@@ -127,7 +151,7 @@ type Event struct {
 	Type      string            `json:"eventType"`
 	Data      json.RawMessage   `json:"eventData"`
 	Actor     Actor             `json:"actor"`
-	CreatedAt time.Time         `json:"createdAt"` // UTC, in whole milliseconds
+	CreatedAt time.Time         `json:"createdAt"` // UTC, in whole milliseconds; only ID gives the order
 	Metadata  map[string]string `json:"metadata,omitempty"`
 }
 

@@ -2,6 +2,7 @@ package events
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (d Definition[T]) Decode(e Event) (T, error) {
 	if e.Type != d.eventType {
 		return none, fmt.Errorf("events: event %d is of type %q, not %q", e.ID, e.Type, d.eventType)
 	}
-	if err := json.Unmarshal(e.Data, &data); err != nil {
+	if err := cmp.Or(checkNull(e.Data, reflect.TypeFor[T]()), json.Unmarshal(e.Data, &data)); err != nil {
 		return none, fmt.Errorf("events: decoding event %d of type %q: %w", e.ID, e.Type, err)
 	}
 	return data, nil
@@ -93,19 +94,19 @@ func (types payloadTypes) check(eventType string, data any) error {
 	if !ok {
 		return fmt.Errorf("data is a %v, but the schema says that %q holds a %v", got, eventType, want)
 	}
-	if err := fits(raw, want); err != nil {
+	if err := cmp.Or(checkNull(raw, want), decodeStrictly(raw, reflect.New(want).Interface())); err != nil {
 		return fmt.Errorf("data does not fit %v, which the schema says that %q holds: %w", want, eventType, err)
 	}
 	return nil
 }
 
-func fits(raw json.RawMessage, want reflect.Type) error {
+// checkNull refuses null for a type that has none. encoding/json decodes it into anything, by doing nothing.
+func checkNull(raw json.RawMessage, want reflect.Type) error {
 	if string(bytes.TrimSpace(raw)) != "null" {
-		return decodeStrictly(raw, reflect.New(want).Interface())
+		return nil
 	}
-	// encoding/json decodes null into anything, by leaving it as it is.
 	if zero, err := json.Marshal(reflect.New(want).Interface()); err != nil || string(zero) != "null" {
-		return errors.New("it is null")
+		return errors.New("the data is null")
 	}
 	return nil
 }

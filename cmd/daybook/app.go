@@ -35,7 +35,8 @@ type app struct {
 // terminal says which streams are a terminal.
 type terminal struct {
 	stdin, stdout, stderr bool
-	width                 int // of standard output; 0 if unknown
+	stdoutIsFile          bool // a regular file, as opposed to a pipe
+	width                 int  // of standard output; 0 if unknown
 }
 
 // The headings of the help.
@@ -81,7 +82,7 @@ The exit status is 0 when done, 1 after a failure and 2 for wrong usage.`,
 	// The default of --db is looked up later, since the help would print it, password and all.
 	flags := root.PersistentFlags()
 	flags.Var(nonEmpty{&a.dbFlag}, "db", "the database's `URL` or path (default $DAYBOOK_DB, then daybook.db)")
-	flags.Var(nonEmpty{&a.tablePrefix}, "table-prefix", "the `PREFIX` of the tables' names (default daybook_)")
+	flags.Var(tablePrefix{nonEmpty{&a.tablePrefix}}, "table-prefix", "the `PREFIX` of the tables' names (default daybook_)")
 	choiceFlag(root, flags, &a.format, "format", "print results as a table, or as JSON Lines", formatTable, formatJSON)
 	must(root.RegisterFlagCompletionFunc("db", completeFiles))
 
@@ -108,8 +109,8 @@ func (a *app) applyConventions(cmd *cobra.Command) {
 	run := cmd.RunE
 	if run == nil {
 		// Left to itself, cobra answers a misspelt subcommand with help and success.
-		cmd.Args = cobra.ArbitraryArgs
-		cmd.RunE = needSubcommand
+		cmd.Args = noSubcommand
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 		return
 	}
 	if cmd.Args == nil {
@@ -121,9 +122,10 @@ func (a *app) applyConventions(cmd *cobra.Command) {
 	}
 }
 
-func needSubcommand(cmd *cobra.Command, args []string) error {
+// noSubcommand is the Args of a command that has others below it: an argument is one of them, misspelt.
+func noSubcommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
-		return cmd.Help()
+		return nil
 	}
 	cmd.SuggestionsMinimumDistance = cmd.Root().SuggestionsMinimumDistance
 	if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {

@@ -92,7 +92,15 @@ func checkFile(path string, mode access) error {
 
 // newLogger shows the library's warnings, such as a follower's lost connection.
 func (a *app) newLogger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{
+		Level: slog.LevelWarn,
+		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+			if err, ok := attr.Value.Any().(error); ok {
+				return slog.String(attr.Key, describe(err))
+			}
+			return attr
+		},
+	}))
 }
 
 // openEvents opens the event log, until the command returns.

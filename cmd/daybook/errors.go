@@ -14,7 +14,7 @@ type usageError struct{ error }
 func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 var (
-	packagePrefix = regexp.MustCompile(`(^|: )(?:events|ledger|core|driver): `)
+	packagePrefix = regexp.MustCompile(`(^|: )(?:events|ledger|core|driver|d1http): (?:invalid input: )?`)
 
 	// A URL given in the wrong place comes back in the errors of cobra and of the operating system.
 	urlPassword     = regexp.MustCompile(`(/[^/:\s]*:)[^\s/].*@`)

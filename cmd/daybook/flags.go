@@ -10,6 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/driver"
 )
 
 // arguments accepts the named arguments, none of them empty. Those in [brackets] are optional.
@@ -44,6 +47,27 @@ func (f nonEmpty) Set(text string) error {
 	}
 	*f.value = text
 	return nil
+}
+
+// repeated is a flag that may be given several times. It does not split at commas, which names may hold.
+type repeated struct{ values *[]string }
+
+func (f repeated) String() string { return strings.Join(*f.values, ", ") }
+func (f repeated) Type() string   { return "string" }
+
+func (f repeated) Set(text string) error {
+	*f.values = append(*f.values, "")
+	return nonEmpty{&(*f.values)[len(*f.values)-1]}.Set(text)
+}
+
+// tablePrefix is a flag that takes what the stores do, so that a bad one creates no database.
+type tablePrefix struct{ nonEmpty }
+
+func (f tablePrefix) Set(text string) error {
+	if _, err := events.DDL(driver.SQLite(), text); err != nil {
+		return err
+	}
+	return f.nonEmpty.Set(text)
 }
 
 // natural is a flag for an ID or a count. It is always decimal, so 010 is ten.

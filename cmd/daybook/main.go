@@ -9,8 +9,6 @@ import (
 	"syscall"
 
 	"golang.org/x/term"
-
-	_ "github.com/daybook/daybook/dialect/sqlite"
 )
 
 func main() {
@@ -25,5 +23,8 @@ func main() {
 	a.terminal.stdout = term.IsTerminal(int(os.Stdout.Fd()))
 	a.terminal.stderr = term.IsTerminal(int(os.Stderr.Fd()))
 	a.terminal.width, _, _ = term.GetSize(int(os.Stdout.Fd()))
+	if info, err := os.Stdout.Stat(); err == nil {
+		a.terminal.stdoutIsFile = info.Mode().IsRegular()
+	}
 	os.Exit(a.run(ctx, os.Args[1:]))
 }

@@ -10,7 +10,8 @@ import (
 const (
 	unknownTotal = -1
 	// Work that ends sooner than this shows no bar.
-	progressDelay = 300 * time.Millisecond
+	progressDelay  = 300 * time.Millisecond
+	redrawInterval = 100 * time.Millisecond
 )
 
 // unit is what a progress bar counts.
@@ -34,17 +35,44 @@ func (a *app) startProgress(label string, total int64, u unit) *progress {
 	if !a.terminal.stderr || total == 0 {
 		return &progress{}
 	}
-	return &progress{showAt: time.Now().Add(progressDelay), bar: progressbar.NewOptions64(total,
+	return a.newProgress(label, total,
+		progressbar.OptionShowBytes(bool(u)), progressbar.OptionShowCount(), progressbar.OptionShowTotalBytes(total != unknownTotal))
+}
+
+func (a *app) newProgress(label string, total int64, options ...progressbar.Option) *progress {
+	return &progress{showAt: time.Now().Add(progressDelay), bar: progressbar.NewOptions64(total, append(options,
 		progressbar.OptionSetWriter(a.stderr),
 		progressbar.OptionSetDescription(label),
-		progressbar.OptionShowBytes(bool(u)),
-		progressbar.OptionShowCount(),
-		progressbar.OptionShowTotalBytes(total != unknownTotal),
 		progressbar.OptionSetWidth(20),
-		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionThrottle(redrawInterval),
 		progressbar.OptionSetSpinnerChangeInterval(0), // or it would keep a goroutine
 		progressbar.OptionClearOnFinish(),
-	)}
+	)...)}
+}
+
+// startSpinner shows that work which cannot be counted is going on, until stop is called.
+func (a *app) startSpinner(label string) (stop func()) {
+	if !a.terminal.stderr {
+		return func() {}
+	}
+	p := a.newProgress(label, unknownTotal)
+	stopped := make(chan struct{})
+	var turning sync.WaitGroup
+	turning.Go(func() {
+		for {
+			select {
+			case <-time.After(redrawInterval):
+				p.set(0)
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		turning.Wait()
+		p.stop()
+	}
 }
 
 // set says how much is done in all.

@@ -3,18 +3,13 @@ package d1http_test
 import (
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/daybook/daybook/conformance"
 	"github.com/daybook/daybook/dialect/d1http"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/d1test"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
 func TestConformance(t *testing.T) {
-	front := d1test.Start(t).REST
+	front := workerd(t).REST
 	conformance.Run(t, func(t *testing.T) conformance.Database {
 		connect := func(t *testing.T) driver.Conn { return front.Connect(t) }
 		return conformance.Database{Conn: connect(t), Dialect: d1http.Dialect(), Connect: connect}

@@ -65,7 +65,7 @@ func New(opts Options) (*Conn, error) {
 		return nil, fmt.Errorf("d1http: %w", err)
 	}
 	return &Conn{
-		url:           opts.Endpoint + "/accounts/" + opts.Account + "/d1/database/" + opts.Database + "/query",
+		url:           opts.queryURL(),
 		token:         new(secret(opts.Token)),
 		client:        newClient(opts.Client),
 		ownsClient:    opts.Client == nil,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"strings"
 
 	"github.com/daybook/daybook/driver"
 )
@@ -74,7 +75,7 @@ func (e *Error) marked(d diagnosis) error {
 func (e *Error) diagnose() diagnosis {
 	switch {
 	case e.Status < http.StatusInternalServerError && statementFailed.MatchString(e.Message):
-		return diagnosis{"", rolledBack}
+		return diagnosis{limitBehind(e.Message), rolledBack}
 	case e.Code == codeOverloaded || overloaded.MatchString(e.Message):
 		return diagnosis{"the database is overloaded: send fewer or smaller requests", ofUnknownFate}
 	case interrupted.MatchString(e.Message):
@@ -95,6 +96,17 @@ func (e *Error) diagnose() diagnosis {
 		return diagnoseStatus(refusedBeforeD1[e.Code])
 	}
 	return diagnoseStatus(e.Status)
+}
+
+// limitBehind names those of D1's limits that only SQL of the user's own can pass.
+func limitBehind(message string) string {
+	switch {
+	case strings.HasPrefix(message, "LIKE or GLOB pattern too complex"):
+		return "D1 allows 50 bytes in a pattern"
+	case strings.HasPrefix(message, "too many terms in compound SELECT"):
+		return "D1 allows 5 terms"
+	}
+	return ""
 }
 
 // refusedBeforeD1 gives the status that fits the API's own codes, which may come with 400.

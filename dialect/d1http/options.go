@@ -87,6 +87,10 @@ func (o Options) checked() (Options, error) {
 	return o, checkEndpoint(o.Endpoint)
 }
 
+func (o Options) queryURL() string {
+	return o.Endpoint + "/accounts/" + o.Account + "/d1/database/" + o.Database + "/query"
+}
+
 func validRate(rate float64) bool { return minRate <= rate && rate <= maxRate }
 
 func checkEndpoint(endpoint string) error {

@@ -123,6 +123,9 @@ func (c *Conn) post(ctx context.Context, body []byte) (*http.Response, error) {
 	if err != nil {
 		return nil, driver.Mark(fmt.Errorf("d1http: %w", err), driver.ErrRolledBack)
 	}
+	// Given a second copy of the body, net/http sends it again after an HTTP/2
+	// stream is reset with PROTOCOL_ERROR, though the first may have committed.
+	request.GetBody = nil
 	request.Header.Set("Authorization", "Bearer "+string(*c.token))
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "daybook")

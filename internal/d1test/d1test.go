@@ -13,14 +13,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/daybook/daybook/dialect/d1http"
+	"github.com/daybook/daybook/internal/testenv"
 )
 
 // ErrNoNode matches a failure to start because Node.js or npm is not installed.
@@ -50,20 +51,24 @@ func (f Front) URL() string {
 	return "d1://" + f.Account + "/" + f.Database + "?rate=off&endpoint=" + url.QueryEscape(f.Endpoint)
 }
 
-// Connect returns a Conn without pacing, which is closed with the test.
+// Connect returns a Conn without pacing, whose connections end with the test.
 func (f Front) Connect(t testing.TB) *d1http.Conn {
 	t.Helper()
 	return Connect(t, f.Options())
 }
 
-// Connect returns a Conn that is closed with the test.
+// Connect returns a Conn whose connections end with the test.
 func Connect(t testing.TB, opts d1http.Options) *d1http.Conn {
 	t.Helper()
+	if opts.Client == nil {
+		// workerd drops a connection after five idle seconds, and a write sent just then would have an unknown outcome.
+		opts.Client = &http.Client{Transport: &http.Transport{IdleConnTimeout: 2 * time.Second, MaxConnsPerHost: 32, MaxIdleConnsPerHost: 32}}
+		t.Cleanup(opts.Client.CloseIdleConnections)
+	}
 	conn, err := d1http.New(opts)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
 
@@ -72,18 +77,24 @@ func Connect(t testing.TB, opts d1http.Options) *d1http.Conn {
 func Start(t testing.TB) *Server {
 	t.Helper()
 	server, err := Launch(t.Context())
-	if errors.Is(err, ErrNoNode) && os.Getenv("CI") != "true" {
-		t.Skipf("SKIPPED: %v", err)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	Require(t, err)
 	t.Cleanup(func() {
 		if err := server.Close(); err != nil {
 			t.Error(err)
 		}
 	})
 	return server
+}
+
+// Require ends a test whose server [Launch] could not start, as [Start] does.
+func Require(t testing.TB, launchErr error) {
+	t.Helper()
+	if errors.Is(launchErr, ErrNoNode) {
+		testenv.Missing(t, launchErr.Error())
+	}
+	if launchErr != nil {
+		t.Fatal(launchErr)
+	}
 }
 
 // Launch starts a Server for a program, or for TestMain; ctx bounds only the start.

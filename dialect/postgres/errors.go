@@ -16,6 +16,10 @@ func unreachable(ctx context.Context, err error) error {
 	if err.Error() == "closed pool" {
 		return errClosed
 	}
+	// The server's own refusal, such as of a setting in the URL, lasts unless its code says otherwise.
+	if code := sqlstate.Of(err); code != "" && !code.Connection() {
+		return driver.Mark(classify(ctx, err, true, false), driver.ErrUnavailable)
+	}
 	return classify(ctx, err, true, true)
 }
 

@@ -1,0 +1,165 @@
+package model
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/daybook/daybook/core/events"
+)
+
+func (s *State) tagIndex(assetID, name string) int {
+	return slices.IndexFunc(s.tags, func(t events.Tag) bool { return t.AssetID == assetID && t.Name == name })
+}
+
+// CreateTag is events.Store.CreateTag.
+func (s *State) CreateTag(ctx context.Context, in events.TagInput) (events.Tag, error) {
+	if !areNames(in.AssetID, in.Name) || in.Version < 0 || !isText(in.Message, maxText) || !isActor(in.Actor) {
+		return events.Tag{}, events.ErrInvalidInput
+	}
+	if _, err := s.Get(ctx, in.AssetID, in.Version); err != nil {
+		return events.Tag{}, &events.UnknownEventError{AssetID: in.AssetID, Version: in.Version}
+	}
+	if s.tagIndex(in.AssetID, in.Name) >= 0 {
+		return events.Tag{}, &events.TagConflictError{AssetID: in.AssetID, Name: in.Name}
+	}
+	tag := events.Tag{AssetID: in.AssetID, Name: in.Name, Message: in.Message, Version: in.Version, Actor: in.Actor, CreatedAt: stored(s.Now)}
+	s.tags = append(s.tags, tag)
+	return tag, nil
+}
+
+// GetTag is events.Store.GetTag.
+func (s *State) GetTag(_ context.Context, assetID, name string) (events.Tag, error) {
+	if !areNames(assetID, name) {
+		return events.Tag{}, events.ErrInvalidInput
+	}
+	if i := s.tagIndex(assetID, name); i >= 0 {
+		return s.tags[i], nil
+	}
+	return events.Tag{}, events.ErrNotFound
+}
+
+// ListTags is events.Store.ListTags.
+func (s *State) ListTags(_ context.Context, assetID string) ([]events.Tag, error) {
+	if !areOptionalNames(assetID) {
+		return nil, events.ErrInvalidInput
+	}
+	return slices.DeleteFunc(slices.Clone(s.tags), func(t events.Tag) bool { return assetID != "" && t.AssetID != assetID }), nil
+}
+
+// DeleteTag is events.Store.DeleteTag.
+func (s *State) DeleteTag(_ context.Context, assetID, name string) (bool, error) {
+	if !areNames(assetID, name) {
+		return false, events.ErrInvalidInput
+	}
+	i := s.tagIndex(assetID, name)
+	if i >= 0 {
+		s.tags = slices.Delete(s.tags, i, i+1)
+	}
+	return i >= 0, nil
+}
+
+type consumer struct {
+	afterID   int64
+	updatedAt time.Time
+}
+
+// Consumers is events.Store.Consumers.
+func (s *State) Consumers(context.Context) (all []events.Consumer, _ error) {
+	for _, name := range slices.Sorted(maps.Keys(s.consumers)) {
+		c := s.consumers[name]
+		all = append(all, events.Consumer{Name: name, AfterID: c.afterID, Lag: s.lastID - c.afterID, UpdatedAt: c.updatedAt})
+	}
+	return all, nil
+}
+
+// ResetConsumer is events.Store.ResetConsumer.
+func (s *State) ResetConsumer(_ context.Context, name string, afterID int64) error {
+	switch {
+	case !areNames(name) || afterID < 0:
+		return events.ErrInvalidInput
+	case afterID > s.lastID:
+		return events.ErrNotFound
+	}
+	s.consumers[name] = consumer{afterID, stored(s.Now)}
+	return nil
+}
+
+// DeleteConsumer is events.Store.DeleteConsumer.
+func (s *State) DeleteConsumer(_ context.Context, name string) (bool, error) {
+	if !areNames(name) {
+		return false, events.ErrInvalidInput
+	}
+	_, existed := s.consumers[name]
+	delete(s.consumers, name)
+	return existed, nil
+}
+
+// CatchUp is events.Store.CatchUp, for a handler that succeeds. It hands over one page.
+func (s *State) CatchUp(ctx context.Context, name string, handler events.Handler, o events.ConsumeOptions) (int64, error) {
+	c, existed := s.consumers[name]
+	page, err := s.ListAll(ctx, events.ListOptions{AssetID: o.AssetID, TypePrefix: o.TypePrefix, AfterID: c.afterID})
+	if err != nil || !areNames(name) || o.PageSize < 0 {
+		return 0, events.ErrInvalidInput
+	}
+	if !existed || c.afterID < s.lastID {
+		s.consumers[name] = consumer{s.lastID, stored(s.Now)}
+	}
+	_, err = handler(ctx, page)
+	return int64(len(page)), err
+}
+
+// Compact is events.Store.Compact.
+func (s *State) Compact(_ context.Context, o events.CompactOptions) (events.CompactReport, error) {
+	badPosition := func(p events.Position) bool { return !areNames(p.AssetID) || p.Version < 0 }
+	if o.AllAssets != (o.AssetID == "") || !areOptionalNames(o.AssetID) || !areNames(o.CheckpointTypes...) || slices.ContainsFunc(o.Keep, badPosition) {
+		return events.CompactReport{}, events.ErrInvalidInput
+	}
+	removable, report := s.planCompaction(o)
+	if !o.DryRun {
+		s.remove(removable)
+	}
+	return report, nil
+}
+
+// PartlyCompacted returns the states that a compaction of one asset can leave when it
+// races with other writes, by the number of events that it removed: it may
+// have missed the newest checkpoint, and so have stopped short.
+func (s *State) PartlyCompacted(o events.CompactOptions) []*State {
+	removable, _ := s.planCompaction(o)
+	states := []*State{s}
+	for n := range removable {
+		next := s.Clone()
+		next.remove(removable[:n+1])
+		states = append(states, next)
+	}
+	return states
+}
+
+func (s *State) remove(doomed []*events.Event) {
+	s.events = slices.DeleteFunc(s.events, func(e *events.Event) bool { return slices.Contains(doomed, e) })
+}
+
+func (s *State) planCompaction(o events.CompactOptions) (removable []*events.Event, report events.CompactReport) {
+	checkpoints := s.checkpoints(o.AssetID, o.CheckpointTypes)
+	holders := map[string]bool{}
+	for _, e := range s.events {
+		tagged := slices.ContainsFunc(s.tags, func(t events.Tag) bool { return t.AssetID == e.AssetID && t.Version == e.Version })
+		if e.Version >= checkpoints[e.AssetID] || tagged || slices.Contains(o.Keep, events.Position{AssetID: e.AssetID, Version: e.Version}) {
+			continue
+		}
+		held := false
+		for name, c := range s.consumers {
+			if c.afterID < e.ID && !o.IgnoreConsumers {
+				holders[name], held = true, true
+			}
+		}
+		if !held {
+			removable = append(removable, e)
+		}
+	}
+	return removable, events.CompactReport{
+		Removed: int64(len(removable)), Assets: int64(len(checkpoints)), HeldBy: slices.Sorted(maps.Keys(holders)),
+	}
+}

@@ -1,0 +1,151 @@
+package trial
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/daybook/daybook/conformance/internal/model"
+	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/events"
+)
+
+// record is one call in a history, or a mark.
+type record struct {
+	client       int
+	call         call
+	answer       answer
+	began, ended int64
+	provoked     bool // the trial is the cause of the answer's Failure
+
+	settles bool // marks the moment after which no write in doubt can take effect
+}
+
+func (r *record) inDoubt() bool { return errors.Is(r.answer.Failure, core.ErrOutcomeUnknown) }
+
+// world is what an order of some of a history's calls leads to.
+type world struct {
+	state   *model.State
+	settled bool
+}
+
+// after returns the worlds that can follow w if r comes next: none if its answer says that it did not.
+func (w world) after(r *record) (worlds []any) {
+	for _, state := range outcomes(w, r) {
+		worlds = append(worlds, world{state, w.settled || r.settles})
+	}
+	return worlds
+}
+
+func outcomes(w world, r *record) []*model.State {
+	switch {
+	case r.settles:
+		return []*model.State{w.state}
+	case r.inDoubt() && w.settled:
+		return nil
+	}
+	if report, ok := r.answer.Value.(events.CompactReport); ok {
+		// A compaction reads before it removes, so it may stop short. It reports what it removed even if it fails.
+		options, _ := r.call.args[0].(events.CompactOptions)
+		states := w.state.PartlyCompacted(options)
+		if r.inDoubt() {
+			return states[1:]
+		}
+		return states[min(int(report.Removed), len(states)):min(int(report.Removed)+1, len(states))]
+	}
+
+	next := w.state
+	if r.call.writes {
+		next = next.Clone()
+	}
+	want := r.call.expect(next)
+	// A write in doubt that changes nothing is the same as one that never ran, so only one of the two is tried.
+	if r.inDoubt() && !next.Equal(w.state) || r.answer.equal(want) {
+		return []*model.State{next}
+	}
+	return nil
+}
+
+// explain returns every state that some order of the history's calls leads to
+// from one of states, where each call takes effect at one moment between its
+// start and its end. A write in doubt does so at any later moment, or never.
+func explain(states []*model.State, history []record) (reached []*model.State, _ error) {
+	slices.SortFunc(history, func(a, b record) int { return cmp.Compare(a.began, b.began) })
+	const never = math.MaxInt64
+	operations := []porcupine.Operation{{Call: never - 2, Return: never - 1}}
+	for i := range history {
+		r := &history[i]
+		_, isCompaction := r.answer.Value.(events.CompactReport)
+		switch {
+		case r.answer.Failure != nil && !r.provoked:
+			return nil, fmt.Errorf("%s failed though no fault was injected: %w\n%s", r.call.name, r.answer.Failure, describe(history, nil))
+		case r.inDoubt():
+			operations = append(operations, porcupine.Operation{Input: r, Call: r.began, Return: never})
+		case r.answer.Failure == nil || isCompaction:
+			operations = append(operations, porcupine.Operation{Input: r, Call: r.began, Return: r.ended})
+		}
+		// Any other failure says that nothing was written, so the rest must make sense without the call.
+	}
+
+	// The operation without an input comes after all that ended. It notes the
+	// state and refuses it, which makes porcupine try every other order too.
+	spec := (&porcupine.NondeterministicModel{
+		Init: func() (worlds []any) {
+			for _, state := range states {
+				worlds = append(worlds, world{state: state})
+			}
+			return worlds
+		},
+		Step: func(current, input, _ any) []any {
+			w, _ := current.(world)
+			if r, ok := input.(*record); ok {
+				return w.after(r)
+			}
+			if !slices.ContainsFunc(reached, w.state.Equal) {
+				reached = append(reached, w.state)
+			}
+			return nil
+		},
+		Equal: func(a, b any) bool {
+			v, _ := a.(world)
+			w, _ := b.(world)
+			return v.settled == w.settled && (v.state == w.state || v.state.Equal(w.state))
+		},
+	}).ToModel()
+	if porcupine.CheckOperations(spec, operations); len(reached) > 0 {
+		return reached, nil
+	}
+
+	_, info := porcupine.CheckOperationsVerbose(spec, operations, 0)
+	var longest []porcupine.Operation
+	for _, order := range info.PartialLinearizationsOperations()[0] {
+		if len(order) > len(longest) {
+			longest = order
+		}
+	}
+	return nil, errors.New("the history is not linearizable: no order of its calls explains their answers.\n" + describe(history, longest))
+}
+
+// describe lists a history, with each call's place in an order of some of them.
+func describe(history []record, order []porcupine.Operation) string {
+	var text strings.Builder
+	text.WriteString("place in the longest order found, start and end, client, call and answer:")
+	for i := range history {
+		r, place := &history[i], "-"
+		if n := slices.IndexFunc(order, func(o porcupine.Operation) bool { return o.Input == r }); n >= 0 {
+			place = fmt.Sprint(n + 1)
+		}
+		fmt.Fprintf(&text, "\n%3s  %d..%d  ", place, r.began, r.ended)
+		if r.settles {
+			text.WriteString("every late request has been delivered")
+		} else {
+			fmt.Fprintf(&text, "#%d  %s\n       %s", r.client, r.call, r.answer)
+		}
+	}
+	return text.String()
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"syscall/js"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
@@ -30,6 +31,37 @@ func Example() {
 	}
 	fmt.Printf("v%d %s\n", e.Version, e.Data)
 	// Output: v1 "milk"
+}
+
+// A function that JavaScript calls holds up the event loop, which IndexedDB needs.
+func Example_calledFromJavaScript() {
+	ctx := context.Background()
+	db, err := core.Open(ctx, "indexeddb:clicks", core.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
+	store, err := events.Open(ctx, db, events.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	click := events.Input{AssetType: "button", AssetID: "like", Type: "clicked", Data: 1, Actor: events.User("visitor")}
+	saved := make(chan error)
+
+	onClick := js.FuncOf(func(js.Value, []js.Value) any {
+		go func() {
+			_, err := store.Append(ctx, click)
+			saved <- err
+		}()
+		return nil
+	})
+	defer onClick.Release()
+
+	button := js.Global().Get("document").Call("createElement", "button")
+	button.Call("addEventListener", "click", onClick)
+	button.Call("click")
+	fmt.Println(<-saved)
+	// Output: <nil>
 }
 
 func ExampleOpen() {

@@ -24,9 +24,9 @@ type pageStore interface {
 	count(ctx context.Context) (int64, error)
 	// read returns n pages, starting at first.
 	read(ctx context.Context, first, n int64) ([][]byte, error)
-	// write stores pages and removes those from count on, atomically and durably.
+	// write stores pages and takes their number from oldCount to count, atomically and durably.
 	// If it fails without matching driver.ErrRolledBack, the store is lost.
-	write(ctx context.Context, pages map[int64][]byte, count int64) error
+	write(ctx context.Context, pages map[int64][]byte, oldCount, count int64) error
 	// lost returns why the store can no longer be used, or nil.
 	lost() error
 	close()
@@ -80,7 +80,7 @@ func (f *file) commit() error {
 			f.change(n, nil)
 		}
 	}
-	if err := f.store.write(f.ctx, f.changed, f.count); err != nil {
+	if err := f.store.write(f.ctx, f.changed, f.stored, f.count); err != nil {
 		return err
 	}
 	if header := f.changed[0]; header != nil {

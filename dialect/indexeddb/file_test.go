@@ -49,14 +49,14 @@ func (s *mapStore) read(_ context.Context, first, n int64) (pages [][]byte, _ er
 	return pages, nil
 }
 
-func (s *mapStore) write(_ context.Context, pages map[int64][]byte, count int64) error {
+func (s *mapStore) write(_ context.Context, pages map[int64][]byte, oldCount, count int64) error {
 	if s.fail(true) {
 		return errInjected
 	}
 	for n, page := range pages {
 		s.pages[n] = slices.Clone(page)
 	}
-	maps.DeleteFunc(s.pages, func(n int64, _ []byte) bool { return n >= count })
+	maps.DeleteFunc(s.pages, func(n int64, _ []byte) bool { return n >= count && n < oldCount })
 	if int64(len(s.pages)) != count {
 		return errors.New("the store has holes")
 	}

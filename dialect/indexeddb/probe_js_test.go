@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall/js"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -49,7 +50,8 @@ func describe(err error) string {
 //	append=N  append an event with N random characters, and print its version or the error
 //	list      print the size of each event
 //	reload    reload the page, without waiting
-//	stay      set globalThis.staying and never end
+//	pause     set globalThis.paused, and wait until it is false
+//	destroy   close the database and destroy it
 //	flood     append for ever, keeping the newest acknowledged version in globalThis.acknowledged
 //	verify    print the engine's integrity check, the number of events and the newest ID
 func probe(ctx context.Context, url string, steps []string) error {
@@ -83,9 +85,15 @@ func probe(ctx context.Context, url string, steps []string) error {
 			}
 		case "reload":
 			js.Global().Get("location").Call("reload")
-		case "stay":
-			js.Global().Set("staying", true)
-			select {}
+		case "pause":
+			for js.Global().Set("paused", true); js.Global().Get("paused").Bool(); {
+				time.Sleep(20 * time.Millisecond)
+			}
+		case "destroy":
+			if err := errors.Join(db.Close(), indexeddb.Destroy(ctx, strings.TrimPrefix(url, "indexeddb:"))); err != nil {
+				return err
+			}
+			fmt.Println("destroyed")
 		case "flood":
 			for {
 				e, err := store.Append(ctx, note("a", randomText(10_000)))

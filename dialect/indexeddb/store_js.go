@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"syscall/js"
 
 	"github.com/daybook/daybook/driver"
@@ -120,9 +119,10 @@ func (s *objectStore) transact(ctx context.Context, mode string, request func(st
 		return driver.Mark(errors.Join(s.loss, err), driver.ErrRolledBack, driver.ErrUnavailable)
 	}
 	ended := firstEvent(transaction, "complete", "abort")
-	cause := try(func() { request(transaction.Call("objectStore", objectStoreName)) })
+	thrown := try(func() { request(transaction.Call("objectStore", objectStoreName)) })
 
 	var event js.Value
+	cause := thrown
 	if cause == nil {
 		select {
 		case event = <-ended:
@@ -135,7 +135,12 @@ func (s *objectStore) transact(ctx context.Context, mode string, request func(st
 		event = <-ended
 	}
 	if event.Get("type").String() == "complete" {
-		return nil
+		if thrown == nil {
+			return nil
+		}
+		// It ended without some of its requests, which is neither a commit nor a rollback.
+		s.lose(thrown)
+		return s.loss
 	}
 
 	if reason := transaction.Get("error"); reason.Truthy() {
@@ -154,7 +159,7 @@ func (s *objectStore) transact(ctx context.Context, mode string, request func(st
 
 func (s *objectStore) count(ctx context.Context) (int64, error) {
 	var last js.Value
-	err := s.transact(ctx, "readonly", func(store js.Value) { last = store.Call("openKeyCursor", pagesFrom(0), "prev") })
+	err := s.transact(ctx, "readonly", func(store js.Value) { last = store.Call("openKeyCursor", nil, "prev") })
 	if err != nil || last.Get("result").IsNull() {
 		return 0, err
 	}
@@ -180,7 +185,7 @@ func (s *objectStore) read(ctx context.Context, first, n int64) ([][]byte, error
 	return pages, nil
 }
 
-func (s *objectStore) write(ctx context.Context, pages map[int64][]byte, count int64) error {
+func (s *objectStore) write(ctx context.Context, pages map[int64][]byte, oldCount, count int64) error {
 	return s.transact(ctx, "readwrite", func(store js.Value) {
 		records, byteArray := js.Global().Get("Map").New(), js.Global().Get("Uint8Array")
 		for n, page := range pages {
@@ -191,16 +196,15 @@ func (s *objectStore) write(ctx context.Context, pages map[int64][]byte, count i
 		// A transaction commits by itself when the script returns, as it does when a Go program
 		// dies. So one call makes every put. The engine ignores pages left past the end.
 		records.Call("forEach", store.Get("put"), store)
-		store.Call("delete", pagesFrom(count))
+		if count < oldCount {
+			store.Call("delete", keyRange(count, oldCount-1))
+		}
 	})
 }
 
 func keyRange(first, last int64) js.Value {
 	return js.Global().Get("IDBKeyRange").Call("bound", first, last)
 }
-
-// SQLite numbers its pages in 32 bits.
-func pagesFrom(first int64) js.Value { return keyRange(first, math.MaxUint32) }
 
 // lose makes every later call fail, since the engine's cache may differ from what is stored.
 func (s *objectStore) lose(cause error) {

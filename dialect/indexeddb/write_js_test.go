@@ -62,23 +62,29 @@ func TestFailedWriteIsRolledBack(t *testing.T) {
 	}
 }
 
-func TestStorageFailureLeavesTheOutcomeUnknown(t *testing.T) {
-	l := newLog(t, indexeddb.Options{})
-	ok(t, l.add("before"))
-	// A page cannot make the browser's disk fail, so the abort's reason is forged.
-	watch(t, `tx => {
-		if (tx.mode === "readwrite") {
-			Object.defineProperty(tx, "error", {value: new DOMException("disk trouble", "UnknownError")});
-			queueMicrotask(() => tx.abort());
-		}
-	}`)
-	err := l.add("unknown")
-	wantErr(t, err, core.ErrOutcomeUnknown)
-	wantMessage(t, err, "disk trouble")
-	_, err = l.Version(t.Context(), "a")
-	wantMessage(t, err, "open it again")
-	l.reopen()
-	l.want("before")
+func TestDoubtfulWriteEndsTheConn(t *testing.T) {
+	// A page can bring about neither, so both are forged.
+	for name, observer := range map[string]string{
+		"the disk fails": `
+			Object.defineProperty(tx, "error", {value: new DOMException("trouble", "UnknownError")});
+			queueMicrotask(() => tx.abort());`,
+		"it completes without its requests": `
+			tx.abort = () => {};
+			tx.objectStore("daybook_pages").put = () => { throw new DOMException("trouble", "TransactionInactiveError"); };`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLog(t, indexeddb.Options{})
+			ok(t, l.add("before"))
+			watch(t, `tx => { if (tx.mode === "readwrite") {`+observer+`} }`)
+			err := l.add("unknown")
+			wantErr(t, err, core.ErrOutcomeUnknown)
+			wantMessage(t, err, "trouble")
+			_, err = l.Version(t.Context(), "a")
+			wantMessage(t, err, "open it again")
+			l.reopen()
+			l.want("before")
+		})
+	}
 }
 
 func TestDeadlineEndsAWaitForIndexedDB(t *testing.T) {
@@ -134,7 +140,15 @@ func TestCostDoesNotGrowWithTheDatabase(t *testing.T) {
 		t.Fatalf("an append writes %d bytes to a small database, and %d to a large one", small, large)
 	}
 
+	// Opening reads a few runs of pages, however many there are.
+	js.Global().Set("fetches", 0)
+	watch(t, `() => fetches++`)
 	l.reopen()
+	ok(t, l.add(payload))
+	if fetches := js.Global().Get("fetches").Int(); fetches == 0 || fetches > 20 {
+		t.Fatalf("opening and appending took %d transactions", fetches)
+	}
+
 	before := heapBytes()
 	read := 0
 	for e, err := range l.Scan(t.Context(), events.ListOptions{}) {

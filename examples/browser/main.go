@@ -55,7 +55,9 @@ func run(port int) error {
 
 	log.Print("Building the editor. The first time, that takes a minute or two.")
 	site, err := build(ctx, dir)
-	if err != nil {
+	if ctx.Err() != nil {
+		return errors.New("interrupted")
+	} else if err != nil {
 		return err
 	}
 	log.Printf("Open http://%s/ (Ctrl-C stops the server).", listener.Addr())

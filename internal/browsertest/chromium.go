@@ -13,6 +13,8 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/daybook/daybook/internal/testenv"
 )
 
 // PathVariable names the browser's executable, where it is not on PATH.
@@ -51,11 +53,8 @@ type Browser struct {
 func Start(t *testing.T) *Browser {
 	t.Helper()
 	path, err := Find()
-	switch {
-	case err != nil && os.Getenv("CI") == "true":
-		t.Fatal(err)
-	case err != nil:
-		t.Skip(err)
+	if err != nil {
+		testenv.Missing(t, err.Error())
 	}
 	// Not t.TempDir: Chromium puts a socket here, whose path must be short.
 	dir, err := os.MkdirTemp("", "daybook-chromium")

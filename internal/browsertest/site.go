@@ -2,8 +2,9 @@ package browsertest
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,8 +13,10 @@ import (
 	"testing"
 )
 
-//go:embed site.html
-var sitePage []byte
+const sitePage = `<!doctype html><meta charset="utf-8"><script src="wasm_exec.js"></script><script src="site.js"></script>`
+
+//go:embed site.js
+var siteScript embed.FS
 
 // Serve builds a Go program for the browser, and returns the loopback URL of a
 // page that can run it. The arguments are the go command's, less -o, and are
@@ -36,7 +39,8 @@ func Serve(t *testing.T, verb string, args ...string) string {
 	goCommand(root, append([]string{verb, "-o", program}, args...)...)
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(sitePage) })
+	mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, sitePage) })
+	mux.Handle("/site.js", http.FileServerFS(siteScript))
 	mux.Handle("/program.wasm", http.FileServer(http.Dir(filepath.Dir(program))))
 	mux.Handle("/wasm_exec.js", http.FileServer(http.Dir(filepath.Join(goCommand(root, "env", "GOROOT"), "lib", "wasm"))))
 	server := httptest.NewServer(mux)
@@ -44,24 +48,32 @@ func Serve(t *testing.T, verb string, args ...string) string {
 	return server.URL + "/"
 }
 
-// Exec runs the program of a page from [Serve] to its end, and returns what it printed and its exit status.
-func (tab *Tab) Exec(args ...string) (output string, status int) {
-	tab.t.Helper()
-	result := Eval[struct {
-		Output string
-		Status int
-	}](tab, tab.invocation(args))
-	return result.Output, result.Status
+// Result is how a program ended.
+type Result struct {
+	Output string
+	Status int
 }
 
-// Launch starts the program of a page from [Serve].
+// Exec runs the program of a page from [Serve] to its end.
+func (tab *Tab) Exec(args ...string) Result {
+	tab.t.Helper()
+	return Eval[Result](tab, "run("+tab.argv(args)+")")
+}
+
+// ExecInWorker is [Tab.Exec] in a new Web Worker.
+func (tab *Tab) ExecInWorker(args ...string) Result {
+	tab.t.Helper()
+	return Eval[Result](tab, "runInWorker("+tab.argv(args)+")")
+}
+
+// Launch starts the program of a page from [Serve]. The page's variable output holds what it has printed.
 func (tab *Tab) Launch(args ...string) {
 	tab.t.Helper()
-	tab.Run("void " + tab.invocation(args))
+	tab.Run("void run(" + tab.argv(args) + ")")
 }
 
-func (tab *Tab) invocation(args []string) string {
+func (tab *Tab) argv(args []string) string {
 	list, err := json.Marshal(append([]string{"program"}, args...))
 	must(tab.t, err)
-	return "run(" + string(list) + ")"
+	return string(list)
 }

@@ -1,8 +1,9 @@
-<!doctype html>
-<meta charset="utf-8">
-<title>Daybook's tests</title>
-<script src="wasm_exec.js"></script>
-<script>
+// Runs program.wasm, in a page or as a worker.
+if (!globalThis.document) {
+  importScripts("wasm_exec.js");
+  onmessage = async event => postMessage(await run(event.data));
+}
+
 var output = "";
 
 // Package testing collects an Example's output in a temporary file. A page has none, so this is the one.
@@ -41,4 +42,12 @@ async function run(argv) {
     go.run(instance).catch(fail);
   });
 }
-</script>
+
+function runInWorker(argv) {
+  const worker = new Worker("site.js");
+  worker.postMessage(argv);
+  return new Promise((resolve, reject) => {
+    worker.onmessage = event => resolve(event.data);
+    worker.onerror = event => reject(new Error(event.message));
+  }).finally(() => worker.terminate());
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/daybook/daybook/core/ledger"
+)
+
+// Each charge takes three durable writes: reserve, record the intent to settle, and record the settlement.
+const (
+	chargeMicros = 10_000
+	limitMicros  = 1 << 60
+)
+
+// chargeFunc reserves and settles one charge.
+type chargeFunc func(ctx context.Context, chargeID, authorizationID string) error
+
+// charging spreads reserve-and-settle over a number of authorizations.
+func charging(name string, workers, authorizations int) workload {
+	with := func(open func(context.Context, *scratch, *ledger.Ledger) (chargeFunc, error)) trial {
+		return inScratch(func(ctx context.Context, s *scratch, b budget) (sample, error) {
+			l, err := openLedger(ctx, s, authorizations)
+			if err != nil {
+				return sample{}, err
+			}
+			charge, err := open(ctx, s, l)
+			if err != nil {
+				return sample{}, err
+			}
+			charges := load{workers: workers, do: func(ctx context.Context, worker, n int) error {
+				return charge(ctx, fmt.Sprintf("charge-%08d-%03d", n, worker), assetIDs[(n*workers+worker)%authorizations])
+			}}
+			measured, err := charges.measure(ctx, b)
+			if err != nil {
+				return sample{}, err
+			}
+			return measured, checkConsumed(ctx, l, charges.calls, authorizations)
+		})
+	}
+	return workload{name: name, contenders: []contender{
+		{name: "conventional transactions", on: []family{sqliteFile, postgresServer}, trial: with(chargeConventionally)},
+		{name: daybook.name, trial: with(chargeInLedger)},
+	}}
+}
+
+func openLedger(ctx context.Context, s *scratch, authorizations int) (*ledger.Ledger, error) {
+	l, err := ledger.Open(ctx, s.db, ledger.Options{TablePrefix: s.prefix})
+	if err != nil {
+		return nil, err
+	}
+	opening := load{workers: authorizations, do: func(ctx context.Context, worker, _ int) error {
+		_, _, err := l.OpenAuthorization(ctx, ledger.AuthorizationInput{
+			ID: assetIDs[worker], Rail: "card", Payer: assetIDs[worker], Kind: ledger.KindReusable,
+			Limit: &ledger.Money{Currency: "USD", Micros: limitMicros},
+		})
+		return err
+	}}
+	_, err = opening.spend(ctx, budget{})
+	return l, err
+}
+
+// checkConsumed shows that a contender did the work: the first authorization has paid for its share of the calls.
+func checkConsumed(ctx context.Context, l *ledger.Ledger, calls []int, authorizations int) error {
+	var want int64
+	for worker, made := range calls {
+		for n := range made {
+			if (n*len(calls)+worker)%authorizations == 0 {
+				want += chargeMicros
+			}
+		}
+	}
+	a, err := l.GetAuthorization(ctx, assetIDs[0])
+	if err == nil && (a.Consumed.Micros != want || a.Reserved.Micros != 0) {
+		err = fmt.Errorf("%v is consumed and %v reserved; want %d micros and none", a.Consumed, a.Reserved, want)
+	}
+	return err
+}
+
+func chargeInLedger(_ context.Context, _ *scratch, l *ledger.Ledger) (chargeFunc, error) {
+	return func(ctx context.Context, chargeID, authorizationID string) error {
+		held, err := l.CreateCharge(ctx, ledger.ChargeInput{
+			ID: chargeID, AuthorizationID: authorizationID, RequestID: chargeID, Resource: "/search", Payer: authorizationID,
+			Flow: ledger.FlowAuthorization, Fulfillment: ledger.FulfillmentRunning, Amount: ledger.Money{Currency: "USD", Micros: chargeMicros},
+		})
+		if err != nil {
+			return err
+		}
+		settling := ledger.State{Payment: ledger.PaymentSettling, Fulfillment: ledger.FulfillmentCompleted}
+		if _, err := l.TransitionCharge(ctx, ledger.Transition{
+			ChargeID: chargeID, From: held.Charge.State, To: settling, Pending: new(ledger.OperationSettle),
+		}); err != nil {
+			return err
+		}
+		_, err = l.TransitionCharge(ctx, ledger.Transition{
+			ChargeID: chargeID, From: settling, To: ledger.State{Payment: ledger.PaymentSettled, Fulfillment: ledger.FulfillmentCompleted},
+			Settlement: &ledger.Settlement{Reference: chargeID}, Pending: new(ledger.Operation("")),
+		})
+		return err
+	}, nil
+}
+
+// The conventional way, on the ledger's own tables: lock, decide in Go, write.
+// It leaves the authorization alone in the step that does not change its totals.
+const (
+	selectRoomSQL    = `SELECT limit_micros - reserved_micros - consumed_micros FROM {}authorizations WHERE id = $1 FOR UPDATE`
+	selectVersionSQL = `SELECT version FROM {}charges WHERE id = $1 FOR UPDATE`
+	insertChargeSQL  = `
+		INSERT INTO {}charges (id, authorization_id, reserved_micros, amount_micros, created_at, updated_at,
+			version, currency, payment, fulfillment, flow, payer, request_id, resource)
+		VALUES ($1, $2, $3, $3, $4, $4, 1, 'USD', 'reserved', 'running', 'authorization', $2, $1, '/search')`
+	markSettlingSQL = `
+		UPDATE {}charges SET updated_at = $1, version = 2, payment = 'settling', fulfillment = 'completed', pending = 'settle' WHERE id = $2`
+	markSettledSQL = `
+		UPDATE {}charges SET updated_at = $1, version = 3, payment = 'settled', pending = NULL,
+			settlement_reference = $2, settlement_details = 'null' WHERE id = $2`
+	recordHistorySQL = `
+		INSERT INTO {}charge_transitions (charge_id, version, amount_micros, at, payment, fulfillment, pending)
+		SELECT id, version, amount_micros, updated_at, payment, fulfillment, pending FROM {}charges WHERE id = $1`
+	reserveSQL = `UPDATE {}authorizations SET reserved_micros = reserved_micros + $1, unreleased = unreleased + 1, updated_at = $2 WHERE id = $3`
+	consumeSQL = `
+		UPDATE {}authorizations SET reserved_micros = reserved_micros - $1, consumed_micros = consumed_micros + $1, updated_at = $2 WHERE id = $3`
+)
+
+func chargeConventionally(ctx context.Context, s *scratch, _ *ledger.Ledger) (chargeFunc, error) {
+	transact, err := openTransactions(ctx, s)
+	step := func(ctx context.Context, lock, id string, allowed func(int64) bool, writes ...command) error {
+		return transact(ctx, func(run runFunc) error {
+			found, err := run(command{lock, []any{id}})
+			if err == nil && !allowed(found) {
+				err = fmt.Errorf("%s was refused", id)
+			}
+			for _, write := range writes {
+				if err == nil {
+					_, err = run(write)
+				}
+			}
+			return err
+		})
+	}
+	return func(ctx context.Context, chargeID, authorizationID string) error {
+		now, micros := time.Now().UnixMilli(), int64(chargeMicros)
+		record := command{recordHistorySQL, []any{chargeID}}
+		if err := step(ctx, selectRoomSQL, authorizationID, func(room int64) bool { return room >= micros },
+			command{insertChargeSQL, []any{chargeID, authorizationID, micros, now}}, record,
+			command{reserveSQL, []any{micros, now, authorizationID}}); err != nil {
+			return err
+		}
+		if err := step(ctx, selectVersionSQL, chargeID, func(version int64) bool { return version == 1 },
+			command{markSettlingSQL, []any{now, chargeID}}, record); err != nil {
+			return err
+		}
+		return step(ctx, selectVersionSQL, chargeID, func(version int64) bool { return version == 2 },
+			command{markSettledSQL, []any{now, chargeID}}, record, command{consumeSQL, []any{micros, now, authorizationID}})
+	}, err
+}

@@ -167,8 +167,8 @@ func TestOpenSaysWhatIsWrongAndChangesNothing(t *testing.T) {
 	text, notes := strings.Repeat("These are somebody's notes.\n", 100), filepath.Join(dir, "notes.txt")
 	must(t, os.WriteFile(notes, []byte(text), 0o600))
 	for url, want := range map[string]string{
-		"sqlite:" + notes:                         "not a database",
-		"sqlite:" + dir:                           filepath.Base(dir),
+		"sqlite:" + notes: "not a database",
+		"sqlite:" + dir:   filepath.Base(dir),
 		"sqlite:" + filepath.Join(dir, "no", "a"): "no such file or directory",
 		"sqlite:" + filepath.Join(dir, "a\x00b"):  "NUL",
 		"memory:name":                             "has no name",

@@ -16,6 +16,8 @@ func init() {
 	topic("contract",
 		testCase{"runs a batch in order with a result for each statement", batchRunsInOrder},
 		testCase{"rolls a failed batch back and says so", failedBatchRollsBack},
+		testCase{"applies a batch once", batchAppliesOnce},
+		testCase{"lets one batch at a time hold a lock", lockExcludes},
 		testCase{"keeps 64-bit integers exact", integersStayExact},
 		testCase{"returns text and NULL unchanged and compares by bytes", textStaysText},
 		testCase{"leaves question marks in literals and comments alone", placeholdersSkipLiterals},
@@ -71,6 +73,32 @@ func failedBatchRollsBack(t *fixture) {
 	_, err = t.db.Transact(t.ctx, []driver.Statement{t.note(6)})
 	t.ok(err)
 	t.wantNotes(6)
+}
+
+func batchAppliesOnce(t *fixture) {
+	t.createNotes()
+	next := t.statement("INSERT INTO {p}notes (id) SELECT count(*) + 1 FROM {p}notes")
+	t.ok(errorOf(t.db.Transact(t.ctx, []driver.Statement{next, next})))
+	t.ok(errorOf(t.db.Execute(t.ctx, next)))
+	t.wantNotes(1, 2, 3)
+}
+
+// lockExcludes has batches take the next number and then dawdle. Two that overlap take the same.
+func lockExcludes(t *fixture) {
+	t.createNotes()
+	batch := []driver.Statement{
+		t.statement("INSERT INTO {p}notes (id) SELECT count(*) + 1 FROM {p}notes"),
+		{SQL: "WITH RECURSIVE slow (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM slow WHERE n < 5000) SELECT count(*) AS n FROM slow"},
+	}
+	if t.Dialect.Lock != "" {
+		list := map[driver.Lists]string{driver.JSONLists: "[[7]]", driver.ArrayLists: "{7}"}[t.Dialect.Lists]
+		batch = slices.Insert(batch, 0, driver.Statement{SQL: t.Dialect.Lock, Args: []any{list}})
+	}
+	dbs := []*core.DB{t.db, t.otherDB()}
+	if err := errors.Join(atOnce(24, func(i int) error { return errorOf(dbs[i%2].Transact(t.ctx, batch)) })...); err != nil {
+		t.Fatalf("write transactions overlap, and Dialect.Lock does not keep them apart: %.500v", err)
+	}
+	t.wantNotes(idRange(1, 24)...)
 }
 
 func integersStayExact(t *fixture) {

@@ -215,7 +215,8 @@ func importSurvivesLostReplies(t *fixture) {
 		}
 		return fault.None
 	})
-	t.ok(errorOf(t.importCopy(t.dbOn(conn), strings.NewReader(file))))
+	// Only the last leaves no mark by which an import could know its own work.
+	t.wantNaming(errorOf(t.importCopy(t.dbOn(conn), strings.NewReader(file))), core.ErrOutcomeUnknown, "the target is complete")
 	t.wantExport(t.copyPrefix(), file)
 }
 

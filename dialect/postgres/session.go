@@ -15,6 +15,9 @@ import (
 // undoTimeout bounds a rollback. After it the connection is closed, which rolls back too.
 const undoTimeout = 10 * time.Second
 
+// protocolViolation is how a server that keeps the connection refuses a statement's arguments, before it runs it.
+const protocolViolation = "08P01"
+
 // frame is the statements that make a batch atomic.
 type frame struct {
 	begin, end, undo string
@@ -129,7 +132,7 @@ func (s *session) attempt(ctx context.Context, f *frame, batch []driver.Statemen
 		// Replies come in order, so an error of the server's own shows that it never reached COMMIT.
 		wroteNothing = code != "" && (!disconnected || !code.Connection())
 	default:
-		wroteNothing = !disconnected && (code.RefusesCommit() || code.Connection())
+		wroteNothing = !disconnected && (code.RefusesCommit() || code == protocolViolation)
 	}
 	if framed && done > 0 {
 		s.undo(ctx, f)

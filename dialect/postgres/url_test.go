@@ -2,7 +2,9 @@ package postgres
 
 import (
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -10,14 +12,14 @@ import (
 
 // These tests only parse; nothing is dialled.
 
-// visible is all that errors can show of a URL: its refusal, or the parts that pgx names when it cannot connect.
+// visible is all that errors can show of a URL: its refusal, or the parts that are named when it cannot connect.
 func visible(url string) string {
 	config, err := parseURL(url)
 	if err != nil {
 		return fmt.Sprintf("%v %+v", err, err)
 	}
 	c := config.ConnConfig
-	text := fmt.Sprint(c.User, c.Host, c.Database, c.RuntimeParams)
+	text := fmt.Sprint(c.User, c.Host, c.Database, slices.Collect(maps.Keys(c.RuntimeParams)))
 	for _, other := range c.Fallbacks {
 		text += other.Host
 	}

@@ -23,8 +23,18 @@ import (
 // roleVariable makes the test binary one of the programs below, on the file that its first argument names.
 const roleVariable = "DAYBOOK_SQLITE_TEST_ROLE"
 
-var roles = map[string]func(ctx context.Context, s *events.Store, name string) error{
-	"writer": writeShared, "consumer": countEvents,
+var roles = map[string]func(ctx context.Context, db *core.DB, name string) error{
+	"writer": onLog(writeShared), "consumer": onLog(countEvents), "payer": chargeShared,
+}
+
+func onLog(role func(context.Context, *events.Store, string) error) func(context.Context, *core.DB, string) error {
+	return func(ctx context.Context, db *core.DB, name string) error {
+		s, err := events.Open(ctx, db, events.Options{})
+		if err != nil {
+			return err
+		}
+		return role(ctx, s, name)
+	}
 }
 
 // playRole opens the file on the first byte of its input, and ends with that input, so that it outlives no test.
@@ -40,11 +50,7 @@ func playRole(role, path, name string) {
 	if err != nil {
 		log.Panic(err)
 	}
-	s, err := events.Open(ctx, db, events.Options{})
-	if err != nil {
-		log.Panic(err)
-	}
-	if err := errors.Join(roles[role](ctx, s, name), db.Close()); err != nil {
+	if err := errors.Join(roles[role](ctx, db, name), db.Close()); err != nil {
 		log.Panic(err)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/daybook/daybook/core/internal/engine"
-	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/schema"
 	"github.com/daybook/daybook/driver"
 )
@@ -106,11 +105,11 @@ func (c *claim) storeOf(t *Table) Store {
 	return c.stores[slices.IndexFunc(c.stores, func(s Store) bool { return slices.Contains(s.Tables, t) })]
 }
 
-// write runs statements exactly once, if the claim still holds. decode is not called if their reply was lost.
-func (c *claim) write(ctx context.Context, decode func([]driver.Rows) error, statements ...driver.Statement) error {
+// write runs statements exactly once, if the claim still holds.
+func (c *claim) write(ctx context.Context, statements ...driver.Statement) error {
 	next := newToken()
 	w := c.newWrite(next)
-	w.Add(decode, statements...)
+	w.Add(nil, statements...)
 	if err := c.engine.Run(ctx, w); err != nil && !errors.Is(err, errLanded) {
 		return err
 	}
@@ -143,7 +142,7 @@ func (c *claim) release(ctx context.Context) error { return c.engine.Run(ctx, c.
 
 // unlessOvertaken returns err, unless another import is the cause of it.
 func (c *claim) unlessOvertaken(ctx context.Context, err error) error {
-	if err != nil && errors.Is(c.write(ctx, nil), errOvertaken) {
+	if err != nil && errors.Is(c.write(ctx), errOvertaken) {
 		return errOvertaken
 	}
 	return err
@@ -160,13 +159,15 @@ func (c *claim) clear(ctx context.Context) error {
 			if t.Counters {
 				step = "UPDATE " + t.From + " SET " + joinColumns(t.counters(), ", ", func(c *Column) string { return c.name + " = 0" })
 			}
-			for left := int64(1); left > 0; {
-				err := c.write(ctx, func(results []driver.Rows) error {
-					r := row.Only(results[1].Values)
-					left = r.Int()
-					return r.Err()
-				}, s.statement(step), s.statement("SELECT CASE WHEN "+t.holdsAnything()+" THEN 1 ELSE 0 END AS anything"))
+			for {
+				left, err := s.Query(ctx, "SELECT 1 AS anything WHERE "+t.holdsAnything())
 				if err != nil {
+					return err
+				}
+				if len(left) == 0 {
+					break
+				}
+				if err := c.write(ctx, s.statement(step)); err != nil {
 					return err
 				}
 			}

@@ -110,7 +110,7 @@ func load(ctx context.Context, c *claim, file *reader, t *tally) error {
 	b := newBatch(c.engine.Dialect())
 	firstLine := file.line + 1
 	flush := func() error {
-		if err := c.write(ctx, nil, b.take()...); err != nil {
+		if err := c.write(ctx, b.take()...); err != nil {
 			return fmt.Errorf("storing the records from line %d to line %d: %w", firstLine, file.line, err)
 		}
 		firstLine = file.line

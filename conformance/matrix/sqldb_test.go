@@ -1,0 +1,91 @@
+package matrix
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/driver/sqldb"
+)
+
+// These test driver/sqldb, and are here because the drivers stay out of its module.
+
+func eachSQLiteDriver(t *testing.T, test func(t *testing.T, driverName string)) {
+	for _, driverName := range []string{mattn, modernc} {
+		t.Run(driverName, func(t *testing.T) { test(t, driverName) })
+	}
+}
+
+func TestPoolThatSplitsMemoryIsRefused(t *testing.T) {
+	eachSQLiteDriver(t, func(t *testing.T, driverName string) {
+		pool := openPool(t, driverName, ":memory:")
+		db := core.New(sqldb.New(sqlx.NewDb(pool, driverName)), driver.SQLite(), core.Options{})
+		defer db.Close()
+		if _, err := events.Open(t.Context(), db, events.Options{}); err == nil || !strings.Contains(err.Error(), "SetMaxOpenConns(1)") {
+			t.Fatalf("got error %v, want one that says how to mend the pool", err)
+		}
+
+		pool.SetMaxOpenConns(1)
+		store, err := events.Open(t.Context(), db, events.Options{})
+		ok(t, err)
+		errs := make([]error, 20)
+		var writers sync.WaitGroup
+		for i := range errs {
+			writers.Go(func() {
+				e, err := store.Append(t.Context(), events.Input{AssetType: "t", AssetID: "a", Type: "x", Data: i, Actor: events.User("u1")})
+				_, readErr := store.Get(t.Context(), "a", e.Version)
+				errs[i] = errors.Join(err, readErr)
+			})
+		}
+		writers.Wait()
+		ok(t, errors.Join(errs...))
+	})
+}
+
+func TestWriteTransactionIsImmediateWhateverTheDSN(t *testing.T) {
+	eachSQLiteDriver(t, func(t *testing.T, driverName string) {
+		dsn := "file:" + tempFile(t) + "?_txlock=deferred&_busy_timeout=0"
+		pool := openPool(t, driverName, dsn)
+		_, err := pool.Exec("CREATE TABLE t (n INTEGER)")
+		ok(t, err)
+		writer, err := openPool(t, driverName, dsn).Begin()
+		ok(t, err)
+		_, err = writer.Exec("INSERT INTO t VALUES (1)")
+		ok(t, err)
+
+		// A deferred transaction that only reads would not notice the writer.
+		conn, read := sqldb.New(pool), []driver.Statement{{SQL: "SELECT count(*) FROM t"}}
+		if _, err := conn.Transact(t.Context(), read); !errors.Is(err, driver.ErrRetryable) || !errors.Is(err, driver.ErrRolledBack) {
+			t.Fatalf("beside a writer, got error %v, want one that may be retried", err)
+		}
+		ok(t, writer.Commit())
+		_, err = conn.Transact(t.Context(), read)
+		ok(t, err)
+	})
+}
+
+func TestRecurringStatementsStayPreparedWithinABound(t *testing.T) {
+	pool := openPool(t, libpq, new(row).schema(t, anyVersion))
+	pool.SetMaxOpenConns(1)
+	conn := sqldb.New(pool)
+	run := func(statements, times int) (prepared int) {
+		for i := range statements * times {
+			_, err := conn.Transact(t.Context(), []driver.Statement{{SQL: fmt.Sprint("SELECT ", i/times)}})
+			ok(t, err)
+		}
+		ok(t, pool.QueryRow("SELECT count(*) FROM pg_prepared_statements").Scan(&prepared))
+		return prepared
+	}
+	once, often, many := run(3, 1), run(3, 4), run(400, 2)
+	ok(t, conn.Close())
+	if closed := run(0, 0); once != 0 || often != 3 || many < 100 || many > 256 || closed != 0 {
+		t.Errorf("prepared: %d after one use, %d of 3 after several, %d of 400, and %d after Close", once, often, many, closed)
+	}
+}

@@ -15,7 +15,15 @@ import (
 	"github.com/daybook/daybook/core"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// programVariable makes the test binary the program itself.
+const programVariable = "DAYBOOK_TEST_AS_PROGRAM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(programVariable) != "" {
+		main()
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // cli runs the program in process. Its methods that return a cli leave the receiver as it is.
 type cli struct {

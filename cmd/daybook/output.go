@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -52,6 +53,15 @@ func (a *app) report(result any, format string, args ...any) error {
 		return unlessOutputClosed(err)
 	}
 	return printAll(a, layout[any]{}, result)
+}
+
+// printRecord prints one record: for people as its fields that have a value, each a name and a text, and otherwise as JSON.
+func (a *app) printRecord(record any, fields [][]string) error {
+	if !a.forPeople() {
+		return printAll(a, layout[any]{}, record)
+	}
+	fields = slices.DeleteFunc(fields, func(field []string) bool { return field[1] == "" })
+	return printAll(a, layout[[]string]{cells: slices.Clone[[]string]}, fields...)
 }
 
 // layout is how values of a type look in a table. In JSON Lines they look as encoding/json has them.

@@ -1,0 +1,221 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/core/ledger"
+)
+
+func init() { register(groupDatabase, newExportCommand, newImportCommand, newVerifyCommand) }
+
+// addStoreFlag adds --store, and returns a function that gives the stores to work on.
+func (a *app) addStoreFlag(cmd *cobra.Command) func() []core.Tables {
+	var only string
+	choiceFlag(cmd, cmd.Flags(), &only, "store", "only this store (default both)", "events", "ledger")
+	return func() (stores []core.Tables) {
+		if only != "ledger" {
+			stores = append(stores, events.Tables(events.Options{TablePrefix: a.tablePrefix}))
+		}
+		if only != "events" {
+			stores = append(stores, ledger.Tables(ledger.Options{TablePrefix: a.tablePrefix}))
+		}
+		return stores
+	}
+}
+
+// recordProgress shows a spinner until the number of records is known, and then a bar.
+func (a *app) recordProgress(label string) (show func(done, total int64), stop func()) {
+	bar, sized := a.startProgress(label, unknownTotal, inItems), false
+	return func(done, total int64) {
+		if total > 0 && !sized {
+			bar.stop()
+			bar, sized = a.startProgress(label, total, inItems), true
+		}
+		bar.set(done)
+	}, func() { bar.stop() }
+}
+
+// describeRecords gives "2 charges, 8,577 events".
+func describeRecords(s core.Summary) string {
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(s.Records)) {
+		switch n := s.Records[kind]; {
+		case n == 0 || kind == "log":
+		case kind == "history":
+			parts = append(parts, count(n, "history row"))
+		default:
+			parts = append(parts, count(n, kind))
+		}
+	}
+	if len(parts) == 0 {
+		return "no records"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (a *app) explainMissingStores(err error) error {
+	if errors.Is(err, core.ErrNoSchema) {
+		return a.explainOpen("Daybook tables", err)
+	}
+	return err
+}
+
+func newExportCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export",
+		Short: "Write both stores to standard output, exactly",
+		Long: `Write the event log and the ledger, as they are at one moment, to standard output:
+JSON Lines with a closing count and checksum, which import reads on any backend.
+
+Appends and consumers may go on meanwhile. If another write would tear the export,
+it fails, and its output cannot be imported.`,
+		Example: `  daybook export > backup.jsonl
+  daybook export | daybook import --db postgres://localhost/shop`,
+	}
+	stores := a.addStoreFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		db, err := a.openDB(cmd.Context(), mustExist)
+		if err != nil {
+			return err
+		}
+		out, opts, stop := a.stdout, core.TransferOptions{}, func() {}
+		switch {
+		case a.terminal.stdout:
+			out = &lineEscaper{out: out}
+		case a.terminal.stdoutIsFile:
+			// Into a pipe there is no bar, since its reader may be drawing one.
+			opts.Progress, stop = a.recordProgress("Exporting")
+		}
+		summary, err := db.Export(cmd.Context(), out, opts, stores()...)
+		stop()
+		if err != nil {
+			return fmt.Errorf("the export is incomplete: %w", a.explainMissingStores(err))
+		}
+		if a.terminal.stderr && a.terminal.stdoutIsFile {
+			a.notef("Exported %s.", describeRecords(summary))
+		}
+		return nil
+	}
+	return cmd
+}
+
+// lineEscaper makes whole lines safe for a terminal.
+type lineEscaper struct {
+	out     io.Writer
+	partial []byte
+}
+
+func (w *lineEscaper) Write(p []byte) (int, error) {
+	for piece := range bytes.Lines(p) {
+		w.partial = append(w.partial, piece...)
+		if line, whole := bytes.CutSuffix(w.partial, []byte("\n")); whole {
+			if _, err := fmt.Fprintln(w.out, escape(string(line))); err != nil {
+				return 0, err
+			}
+			w.partial = w.partial[:0]
+		}
+	}
+	return len(p), nil
+}
+
+func newImportCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import [FILE] --db URL",
+		Short: "Fill empty stores from an export",
+		Long: `Fill empty stores from an export in FILE, or on standard input. The target must be
+named with --db, and no program may have it open.
+
+A file is checked whole before anything is written. If an import stops halfway,
+the stores refuse to open until it has been run again.`,
+		Example: `  daybook import backup.jsonl --db restored.db
+  daybook export | daybook import --db postgres://localhost/shop`,
+		Args:              arguments("[FILE]"),
+		ValidArgsFunction: completeFiles,
+	}
+	stores := a.addStoreFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if a.dbFlag == "" {
+			return usageErrorf("name the database to import into with --db")
+		}
+		in, err := a.openInput(args)
+		if err != nil {
+			return err
+		}
+		db, err := a.openDB(cmd.Context(), mayCreate)
+		if err != nil {
+			return err
+		}
+		var source io.Reader = in.file
+		if in.file == nil {
+			stream := interruptible(cmd.Context(), in.stream)
+			defer stream.Close()
+			source = stream
+		}
+		show, stop := a.recordProgress("Importing")
+		summary, err := db.Import(cmd.Context(), source, core.TransferOptions{Progress: show}, stores()...)
+		stop()
+		if err != nil {
+			return fmt.Errorf("importing %s: %w", in.name, err)
+		}
+		for _, warning := range summary.Warnings {
+			a.notef("Warning: %s.", strings.TrimSuffix(warning, "."))
+		}
+		return a.report(summary, "Imported %s.", describeRecords(summary))
+	}
+	return cmd
+}
+
+var faultLayout = layout[core.Fault]{
+	header: []string{"RECORD", "PROBLEM"},
+	cells:  func(f core.Fault) []string { return []string{f.Record, f.Problem} },
+}
+
+func newVerifyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check every record, and all that must hold between records",
+		Long: `Check every record, and recompute the log's head, the order of versions, the targets
+of tags, keys and cursors, and the ledger's totals and history.
+
+It prints each fault, and exits with status 1 if there is any. It only reads, and
+may run beside writers.`,
+		Example: "  daybook verify",
+	}
+	stores := a.addStoreFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		db, err := a.openDB(cmd.Context(), mustExist)
+		if err != nil {
+			return err
+		}
+		show, stop := a.recordProgress("Verifying")
+		p := newPrinter(a, faultLayout)
+		var faults int64
+		var printErr error
+		summary, err := db.Verify(cmd.Context(), core.VerifyOptions{Progress: show, Found: func(f core.Fault) {
+			stop()
+			if faults++; printErr == nil {
+				printErr = p.print(f)
+			}
+		}}, stores()...)
+		stop()
+		printErr = errors.Join(unlessOutputClosed(printErr), unlessOutputClosed(p.flush()))
+		switch {
+		case errors.Is(err, core.ErrDamaged):
+			return errors.Join(fmt.Errorf("found %s in %s", count(faults, "fault"), describeRecords(summary)), printErr)
+		case err != nil:
+			return a.explainMissingStores(err)
+		}
+		return a.report(summary, "Verified %s; found no fault.", describeRecords(summary))
+	}
+	return cmd
+}

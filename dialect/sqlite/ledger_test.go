@@ -113,6 +113,7 @@ func TestLedgerPlansUseIndexes(t *testing.T) {
 		}
 	}
 	must(t, authorize(ctx, l, "a", ledger.KindReusable, 1e9))
+	plans.Reset()
 	reserveAndRelease := func(id string) {
 		held, err := hold(ctx, l, id, "a")
 		if err == nil {

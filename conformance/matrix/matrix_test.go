@@ -61,6 +61,9 @@ func lacks(db conformance.Database) string {
 	case db.Connect == nil:
 		return "it has no second connection"
 	}
+	if db.Dialect.Lock == "" {
+		return "its write transactions cannot overlap"
+	}
 	return "go test -v gives the reason"
 }
 

@@ -67,7 +67,7 @@ func TestEveryContenderRunsAndLeavesNoTable(t *testing.T) {
 			must(t, json.Unmarshal(read(t, opts.json), &results))
 			for _, w := range workloads(1) {
 				measured := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.Workload != w.name || r.PerSecond <= 0 })
-				if len(measured) < 2 || measured[0].Ratio != 1 {
+				if len(w.on(&target{url: opts.urls[0]})) > 0 && (len(measured) < 2 || measured[0].Ratio != 1) {
 					t.Errorf("%s: want a baseline and a contender, got %+v", w.name, measured)
 				}
 			}

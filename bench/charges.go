@@ -17,6 +17,33 @@ const (
 // chargeFunc reserves and settles one charge.
 type chargeFunc func(ctx context.Context, chargeID, authorizationID string) error
 
+func (charge chargeFunc) load(series string, workers, authorizations int) *load {
+	return &load{workers: workers, do: func(ctx context.Context, worker, n int) error {
+		return charge(ctx, fmt.Sprintf("%s-%08d-%03d", series, n, worker), assetIDs[(n*workers+worker)%authorizations])
+	}}
+}
+
+// chargingAtScale compares an authorization that already has many charges with one that has a hundredth of them.
+func chargingAtScale(name string, size, workers int) workload {
+	after := func(size int) contender {
+		return contender{name: fmt.Sprint(size, " charges"), trial: inScratch(func(ctx context.Context, s *scratch, b budget) (sample, error) {
+			l, err := openLedger(ctx, s, 1)
+			if err != nil {
+				return sample{}, err
+			}
+			charge, err := chargeInLedger(ctx, s, l)
+			if err != nil {
+				return sample{}, err
+			}
+			if _, err := charge.load("before", min(size, 250), 1).spend(ctx, budget{Operations: int64(size)}); err != nil {
+				return sample{}, err
+			}
+			return charge.load("charge", workers, 1).measure(ctx, b)
+		})}
+	}
+	return workload{name: name, slow: true, contenders: []contender{after(max(size/100, 1)), after(max(size, 2))}}
+}
+
 // charging spreads reserve-and-settle over a number of authorizations.
 func charging(name string, workers, authorizations int) workload {
 	with := func(open func(context.Context, *scratch, *ledger.Ledger) (chargeFunc, error)) trial {
@@ -29,9 +56,7 @@ func charging(name string, workers, authorizations int) workload {
 			if err != nil {
 				return sample{}, err
 			}
-			charges := load{workers: workers, do: func(ctx context.Context, worker, n int) error {
-				return charge(ctx, fmt.Sprintf("charge-%08d-%03d", n, worker), assetIDs[(n*workers+worker)%authorizations])
-			}}
+			charges := charge.load("charge", workers, authorizations)
 			measured, err := charges.measure(ctx, b)
 			if err != nil {
 				return sample{}, err

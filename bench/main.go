@@ -90,7 +90,7 @@ func runOn(ctx context.Context, url string, opts options, out io.Writer) (result
 	}
 	defer func() { err = errors.Join(err, t.close(ctx), remove()) }()
 	for _, w := range workloads(opts.history) {
-		if !opts.run.MatchString(w.name) {
+		if !opts.run.MatchString(w.name) || len(w.on(t)) == 0 {
 			continue
 		}
 		rounds := opts.rounds

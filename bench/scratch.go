@@ -22,6 +22,7 @@ type family int
 const (
 	sqliteFile family = iota
 	postgresServer
+	d1Database
 	otherDatabase
 )
 
@@ -37,6 +38,8 @@ func (t *target) family() family {
 		return sqliteFile
 	case scheme == "postgres", scheme == "postgresql":
 		return postgresServer
+	case scheme == "d1":
+		return d1Database
 	}
 	return otherDatabase
 }

@@ -43,6 +43,7 @@ func workloads(history int) []workload {
 		appending("append/64/keys", traffic{Workers: 64, PayloadBytes: smallPayload, Keys: true}, plain, daybook),
 		appending("append/64/one stream", traffic{Workers: 64, PayloadBytes: smallPayload, OneStream: true}, plain, daybook),
 		appending("AppendAll/100", traffic{Workers: 1, PayloadBytes: smallPayload, PerCall: 100}, bulk, daybook),
+		appendingWithinQuota("append/200/paced", small(200)),
 		following("follow"),
 		charging("charge/64/spread", 64, streams),
 		charging("charge/64/one authorization", 64, 1),
@@ -50,6 +51,7 @@ func workloads(history int) []workload {
 		readingAtScale("scale/Get", history, getAnyVersion),
 		readingAtScale("scale/checkpoint read", history, readFromCheckpoint),
 		appendingAtScale("scale/append/64", history, small(64)),
+		chargingAtScale("scale/charge/8", history/10, 8),
 		appendingWhileCompacting("compaction/append/8", history, small(8)),
 	}
 }

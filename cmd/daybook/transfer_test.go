@@ -42,7 +42,7 @@ func TestImportRefusesADamagedExport(t *testing.T) {
 	for cause, text := range map[string]string{
 		"cut short": strings.Join(lines[:len(lines)-2], ""),
 		"checksum":  strings.Replace(whole, `"eventData":5`, `"eventData":6`, 1),
-		"version 2": strings.Replace(whole, `"version":1`, `"version":2`, 1),
+		"format 2":  strings.Replace(whole, `"version":1`, `"version":2`, 1),
 		"line 1":    event("a", "x", "1", ""),
 	} {
 		c := newCLI(t)

@@ -14,6 +14,8 @@ require (
 	modernc.org/sqlite v1.63.0
 )
 
+require github.com/go-json-experiment/json v1.27.2 // indirect
+
 require (
 	dario.cat/mergo v1.0.0 // indirect
 	example.com/outside v0.0.0

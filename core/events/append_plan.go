@@ -8,6 +8,7 @@ import (
 
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -64,7 +65,7 @@ func (m *appendMerger) Merge(w *engine.Write, items []engine.Item) {
 	}
 	if len(plain) > 0 {
 		w.StartsWithLock()
-		w.Add(func(results []driver.Rows) error { return s.accept(plain, results) }, s.plainStatements(draftsOf(plain...))...)
+		s.planAccepted(w, plain)
 	}
 	for len(conditional) > 0 {
 		var run []*call
@@ -103,7 +104,11 @@ func (s *Store) plainStatements(drafts []*draft) []driver.Statement {
 		list, steps := plainColumns.NewList(dialect.Lists), make(map[string]int64, len(stretch))
 		for i, d := range stretch {
 			steps[d.event.AssetID]++
-			list.Add(d.appendContent(append(values, int64(total-1-start-i), steps[d.event.AssetID]))...)
+			values := d.appendContent(append(values, int64(total-1-start-i), steps[d.event.AssetID]))
+			if i == 0 {
+				list.Expect(len(stretch), values)
+			}
+			list.Add(values...)
 		}
 		statements = append(statements, engine.Statement(sql.insertMany, list.Args()...))
 	}
@@ -142,6 +147,10 @@ func (s *Store) planRun(w *engine.Write, run []*call) {
 		groups[i] = draftsOf(c)
 	}
 	rows := s.bindConditional(groups...)
+	if !s.engine.Dialect().SetBasedInserts && w.Assume(engine.Statement(rows.sql.anyRefused, rows.conditions...)) {
+		s.planAccepted(w, run)
+		return
+	}
 	w.Add(func(results []driver.Rows) error {
 		reasons, err := row.All(results[0].Values, readReason)
 		if err != nil {
@@ -165,55 +174,70 @@ func (s *Store) planRun(w *engine.Write, run []*call) {
 	}, append([]driver.Statement{engine.Statement(rows.sql.judge, rows.conditions...)}, s.storeStatements(rows)...)...)
 }
 
-// conditionalRows is drafts bound for the statements of a conditionalSQL.
+// planAccepted stores calls that nothing refuses, and their keys.
+func (s *Store) planAccepted(w *engine.Write, calls []*call) {
+	drafts := draftsOf(calls...)
+	statements := s.plainStatements(drafts)
+	for i, d := range drafts {
+		if d.key != "" {
+			statements = append(statements, engine.Statement(s.appendSQL.insertKey, d.key, d.digest, int64(len(drafts)-1-i)))
+		}
+	}
+	w.Add(func(results []driver.Rows) error { return s.accept(calls, results) }, statements...)
+}
+
+// conditionalRows is groups of drafts, each accepted or refused whole, for the statements of a conditionalSQL.
 type conditionalRows struct {
 	sql              *conditionalSQL
-	conditions, full []any
+	groups           [][]*draft
+	conditions       []any
 	keyed, expecting bool
 }
 
-// bindConditional binds groups of drafts that are each accepted or refused whole.
 func (s *Store) bindConditional(groups ...[]*draft) conditionalRows {
-	rows := conditionalRows{sql: &s.appendSQL.one}
-	add := func(conditions, full []any) { rows.conditions, rows.full = conditions, full }
-	style := s.engine.Dialect().Lists
-	conditionList, fullList := conditionColumns.NewList(style), fullColumns.NewList(style)
-	many := len(groups) > 1 || len(groups[0]) > 1
-	if many {
-		add = func(conditions, full []any) {
-			conditionList.Add(conditions...)
-			fullList.Add(full...)
-		}
+	rows := conditionalRows{sql: &s.appendSQL.one, groups: groups}
+	if len(groups) > 1 || len(groups[0]) > 1 {
+		rows.sql = &s.appendSQL.many
 	}
+	rows.conditions = s.bindRows(rows, conditionColumns, func(values []any, _ int, d *draft) []any {
+		rows.keyed, rows.expecting = rows.keyed || d.key != "", rows.expecting || d.expected != unconditional
+		return append(values, d.event.AssetID)
+	})
+	return rows
+}
 
+// bindRows binds each draft's number, expected version and key, and what rest appends to them.
+func (s *Store) bindRows(rows conditionalRows, columns sqltext.Columns, rest func(values []any, callNo int, d *draft) []any) []any {
+	list, values := columns.NewList(s.engine.Dialect().Lists), make([]any, 0, len(columns))
 	var n int64
 	earlier := map[string]int64{}
-	for callNo, group := range groups {
+	for callNo, group := range rows.groups {
 		for _, d := range group {
 			var expected any
 			if d.expected != unconditional {
-				expected, rows.expecting = d.expected-earlier[d.event.AssetID], true
+				expected = d.expected - earlier[d.event.AssetID]
 			}
-			rows.keyed = rows.keyed || d.key != ""
-			key := row.NullIfEmpty(d.key)
-			full := append(make([]any, 0, len(fullColumns)), n, expected, key, int64(callNo), d.digest)
-			add([]any{n, expected, key, d.event.AssetID}, d.appendContent(full))
+			values = rest(append(values[:0], n, expected, row.NullIfEmpty(d.key)), callNo, d)
+			if rows.sql == &s.appendSQL.one {
+				return values
+			}
+			list.Add(values...)
 			earlier[d.event.AssetID]++
 			n++
 		}
 	}
-	if many {
-		rows.sql, rows.conditions, rows.full = &s.appendSQL.many, conditionList.Args(), fullList.Args()
-	}
-	return rows
+	return list.Args()
 }
 
 // storeStatements stores the groups that no condition refuses. Between them,
 // the statements return the ID and version of each event.
 func (s *Store) storeStatements(rows conditionalRows) []driver.Statement {
+	full := s.bindRows(rows, fullColumns, func(values []any, callNo int, d *draft) []any {
+		return d.appendContent(append(values, int64(callNo), d.digest))
+	})
 	statements := []driver.Statement{
-		engine.Statement(rows.sql.storeKeys, rows.full...),
-		engine.Statement(rows.sql.storeEvents, rows.full...),
+		engine.Statement(rows.sql.storeKeys, full...),
+		engine.Statement(rows.sql.storeEvents, full...),
 		engine.Statement(s.appendSQL.catchUpHead),
 	}
 	if !rows.keyed {

@@ -68,6 +68,17 @@ const (
 		UPDATE {event_log} SET last_id = (SELECT max(id) FROM {events})
 		WHERE last_id < (SELECT max(id) FROM {events})`
 
+	// Where none is refused, they can be stored as appends without conditions are, and their keys after them.
+	anyRefusedSQL = `
+		SELECT 'refused' FROM (<conditions>) AS input
+		WHERE expected IS NOT NULL AND expected <> <newest> OR idempotency_key IS NOT NULL AND EXISTS (
+			SELECT 1 FROM {event_keys} AS k WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key)
+		LIMIT 1`
+	insertKeySQL = `
+		INSERT INTO {event_keys} (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)
+		SELECT ?, ?, asset_id, id, version, created_at, actor_type, actor_name, metadata
+		FROM {events} WHERE id = <head> - CAST(? AS BIGINT)`
+
 	// The verdicts of guards, for appends that are one part of a larger write.
 	keySeenSQL = `
 		SELECT 'seen' FROM (<conditions>) AS input CROSS JOIN {event_keys} AS k
@@ -100,14 +111,14 @@ var (
 
 // appendSQL is the statements above for one dialect and prefix, built once.
 type appendSQL struct {
-	advanceHead, insertOne, readBack, insertMany, catchUpHead string
+	advanceHead, insertOne, readBack, insertMany, insertKey, catchUpHead string
 
 	// One row is bound as it is, so an event of any allowed size fits.
 	one, many conditionalSQL
 }
 
 type conditionalSQL struct {
-	judge, storeKeys, storeEvents, keySeen, firstConflict string
+	judge, anyRefused, storeKeys, storeEvents, keySeen, firstConflict string
 }
 
 func newAppendSQL(dialect *driver.Dialect, prefix sqltext.Prefix) appendSQL {
@@ -122,6 +133,7 @@ func newAppendSQL(dialect *driver.Dialect, prefix sqltext.Prefix) appendSQL {
 		fragments := []string{"<accepted>", accepted, "<judged>", judgedRows, "<conditions>", conditions, "<full rows>", fullRows}
 		return conditionalSQL{
 			judge:         build(judgeSQL, fragments...),
+			anyRefused:    build(anyRefusedSQL, fragments...),
 			storeKeys:     build(storeKeysSQL, fragments...),
 			storeEvents:   build(storeEventsSQL, fragments...),
 			keySeen:       build(keySeenSQL, fragments...),
@@ -133,9 +145,11 @@ func newAppendSQL(dialect *driver.Dialect, prefix sqltext.Prefix) appendSQL {
 		insertOne:   build(insertOneSQL),
 		readBack:    build(readBackSQL),
 		insertMany:  build(insertManySQL, "<plain rows>", plainColumns.Select(dialect.Lists)),
+		insertKey:   build(insertKeySQL),
 		catchUpHead: build(catchUpHeadSQL),
 		one:         conditional(acceptedOfOne, conditionColumns.SelectOne(), fullColumns.SelectOne()),
-		many:        conditional(acceptedOfMany, conditionColumns.Select(dialect.Lists), fullColumns.Select(dialect.Lists)),
+		many: conditional(acceptedOfMany,
+			conditionColumns.SelectForLookup(dialect.Lists, "asset_id"), fullColumns.SelectForLookup(dialect.Lists, "asset_id")),
 	}
 	if dialect.SetBasedInserts {
 		sql.insertOne += " RETURNING id, version"

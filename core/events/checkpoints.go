@@ -101,8 +101,12 @@ func (s *Store) readSpans(ctx context.Context, events []Event, lot []span, filte
 		share := shareOfPage(maxPageRows)
 		query := squirrel.Select().Prefix("WITH spans AS ("+s.selectSpans()+")", s.bindSpans(lot)...).
 			Column(eventColumns, share, share).From("spans CROSS JOIN {events} AS e").Where(inSpan)
-		page, err := s.selectEvents(ctx, withTypePrefix(query, filter.TypePrefix))
-		if err != nil || !slices.ContainsFunc(page, isWithheld) {
+		rows, err := s.selectEvents(ctx, withTypePrefix(query, filter.TypePrefix))
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(rows, isWithheld) {
+			page, err := decodeAll(rows, readEvent)
 			return append(events, page...), err
 		}
 	}

@@ -155,3 +155,17 @@ func (w *waiter) sitOut(ctx context.Context, failure error) error {
 	w.store.engine.Logger().WarnContext(ctx, "daybook: following the log failed; trying again", "error", failure)
 	return w.retry.Pause(ctx, failure)
 }
+
+// yieldPage reports whether to go on. Once ctx has ended or the store is closed, it yields that error instead.
+func (s *Store) yieldPage(ctx context.Context, page []Event, yield func(Event, error) bool) bool {
+	for _, e := range page {
+		if err := cmp.Or(s.checkOpen(), ctx.Err()); err != nil {
+			yield(Event{}, err)
+			return false
+		}
+		if !yield(e, nil) {
+			return false
+		}
+	}
+	return true
+}

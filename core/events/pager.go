@@ -39,11 +39,20 @@ func (p *pager) limitRows(rows int) {
 }
 
 // next returns a page, which is empty only at the end.
+func (p *pager) next(ctx context.Context) ([]Event, error) {
+	rows, err := p.nextRows(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return decodeAll(rows, readEvent)
+}
+
+// nextRows is next without the decoding.
 //
 // Each row gets an equal share of the page's bytes, and the database withholds
 // the payload of one that needs more. The page is cut there, and the next has
 // fewer, larger shares.
-func (p *pager) next(ctx context.Context) ([]Event, error) {
+func (p *pager) nextRows(ctx context.Context) ([][]any, error) {
 	for {
 		limit := p.rows
 		if p.opts.Limit > 0 {
@@ -56,24 +65,31 @@ func (p *pager) next(ctx context.Context) ([]Event, error) {
 		withheld := slices.IndexFunc(page, isWithheld)
 		switch {
 		case withheld >= 0 && limit == 1:
-			return nil, fmt.Errorf("events: event %d has no data", page[0].ID)
+			return nil, fmt.Errorf("events: event %v has no data", page[0][0])
 		case withheld >= 0:
 			page, p.rows = page[:withheld], max(limit/8, 1)
 		case len(page) < limit || len(page) == p.opts.Limit:
 			p.done = true
-		case p.rows < p.maxRows && !slices.ContainsFunc(page, func(e Event) bool { return int64(len(e.Data)) > shareOfPage(2*p.rows) }):
+		case p.rows < p.maxRows && !slices.ContainsFunc(page, func(values []any) bool { return dataBytes(values) > shareOfPage(2*p.rows) }):
 			p.rows = min(2*p.rows, p.maxRows)
 		}
 		if len(page) > 0 {
-			p.pass(page)
+			return page, p.pass(page)
 		}
-		if len(page) > 0 || p.done {
+		if p.done {
 			return page, nil
 		}
 	}
 }
 
-func isWithheld(e Event) bool { return e.Data == nil }
+// These take a row of eventColumns, which ends with the data.
+
+func isWithheld(values []any) bool { return len(values) > 0 && values[len(values)-1] == nil }
+
+func dataBytes(values []any) int64 {
+	r := row.Read(values[max(len(values)-1, 0):])
+	return int64(len(r.Text()))
+}
 
 func shareOfPage(rows int) int64 {
 	if rows == 1 {
@@ -83,15 +99,19 @@ func shareOfPage(rows int) int64 {
 }
 
 // pass moves the pager beyond page.
-func (p *pager) pass(page []Event) {
-	if last := page[len(page)-1].ID; p.opts.NewestFirst {
-		p.opts.BeforeID = last
+func (p *pager) pass(page [][]any) error {
+	last := row.Read(page[len(page)-1])
+	if id := last.Int(); last.Err() != nil {
+		return fmt.Errorf("events: %w", last.Err())
+	} else if p.opts.NewestFirst {
+		p.opts.BeforeID = id
 	} else {
-		p.opts.AfterID = last
+		p.opts.AfterID = id
 	}
 	if p.opts.Limit > 0 {
 		p.opts.Limit -= len(page)
 	}
+	return nil
 }
 
 // all appends the remaining pages to events.
@@ -106,7 +126,7 @@ func (p *pager) all(ctx context.Context, events []Event) ([]Event, error) {
 	return events, nil
 }
 
-func (p *pager) read(ctx context.Context, limit int) ([]Event, error) {
+func (p *pager) read(ctx context.Context, limit int) ([][]any, error) {
 	query := squirrel.Select().Column(eventColumns, shareOfPage(limit), shareOfPage(limit)).From("{events} AS e")
 	order := "e.id"
 	if p.opts.AssetID == "" {
@@ -160,12 +180,12 @@ func withTypePrefix(query squirrel.SelectBuilder, prefix string) squirrel.Select
 }
 
 // selectEvents runs a query for eventColumns. Its shapes are few, so they are cached like fixed templates.
-func (s *Store) selectEvents(ctx context.Context, query squirrel.SelectBuilder) ([]Event, error) {
+func (s *Store) selectEvents(ctx context.Context, query squirrel.SelectBuilder) ([][]any, error) {
 	template, args, err := query.ToSql()
 	if err != nil {
 		return nil, fmt.Errorf("events: %w", err)
 	}
-	return queryAll(ctx, s, readEvent, template, args...)
+	return s.query(ctx, template, args...)
 }
 
 func queryAll[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, template string, args ...any) ([]T, error) {
@@ -173,6 +193,10 @@ func queryAll[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, 
 	if err != nil {
 		return nil, err
 	}
+	return decodeAll(rows, decode)
+}
+
+func decodeAll[T any](rows [][]any, decode func(*row.Reader) T) ([]T, error) {
 	decoded, err := row.All(rows, decode)
 	if err != nil {
 		return nil, fmt.Errorf("events: %w", err)

@@ -157,27 +157,19 @@ func (s *Store) Scan(ctx context.Context, opts ListOptions) iter.Seq2[Event, err
 	return func(yield func(Event, error) bool) {
 		err := s.admit(opts.problems()...)
 		for p := s.newPager(opts, nil); err == nil && !p.done; {
-			var page []Event
-			if page, err = p.next(ctx); !s.yieldPage(ctx, page, yield) {
-				return
+			var page [][]any
+			page, err = p.nextRows(ctx)
+			// Decoding as it goes spares a slice of events for each page.
+			for i := 0; err == nil && i < len(page); i++ {
+				r := row.Read(page[i])
+				e := readEvent(&r)
+				if err = cmp.Or(s.checkOpen(), ctx.Err(), r.Err()); err == nil && !yield(e, nil) {
+					return
+				}
 			}
 		}
 		if err != nil {
 			yield(Event{}, err)
 		}
 	}
-}
-
-// yieldPage reports whether to go on. Once ctx has ended or the store is closed, it yields that error instead.
-func (s *Store) yieldPage(ctx context.Context, page []Event, yield func(Event, error) bool) bool {
-	for _, e := range page {
-		if err := cmp.Or(s.checkOpen(), ctx.Err()); err != nil {
-			yield(Event{}, err)
-			return false
-		}
-		if !yield(e, nil) {
-			return false
-		}
-	}
-	return true
 }

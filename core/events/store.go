@@ -109,14 +109,10 @@ func (s *Store) Close() error {
 }
 
 func (s *Store) checkOpen() error {
-	select {
-	case <-s.closing.Done():
+	if s.closing.Err() != nil || s.engine.Closed() {
 		return ErrClosed
-	case <-s.engine.Closing():
-		return ErrClosed
-	default:
-		return nil
 	}
+	return nil
 }
 
 // beginWrite makes Close wait until s.writing.Done is called.

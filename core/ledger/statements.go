@@ -33,7 +33,7 @@ func newStatements(dialect *driver.Dialect, prefix sqltext.Prefix) statements {
 		claim:              b.build(claimSQL),
 		claimHeld:          b.build(claimHeldSQL),
 		expiredClaims:      b.build(expiredClaimsSQL),
-		purgeListed:        b.build(purgeListedSQL, "<claims>", b.list(claimColumns, "key")),
+		purgeListed:        b.build(purgeListedSQL, "<claims>", claimColumns.SelectForLookup(b.lists, "key")),
 		purgeOldest:        b.build(purgeListedSQL, "<claims>", expiredClaimsSQL),
 		create:             b.step(createTemplate),
 		move:               b.step(moveTemplate),
@@ -65,13 +65,4 @@ func (b builder) build(template string, fragments ...string) string {
 		template = strings.ReplaceAll(template, pair[0], pair[1])
 	}
 	return b.prefix.Expand(template)
-}
-
-// list returns a query for bound rows that are joined to a table by its key.
-//
-// Its condition is always true, but PostgreSQL expects one row to pass, and so
-// looks each up in the index. Expecting more, it would scan a table that is
-// still small, and keep that plan as the table grows.
-func (b builder) list(columns sqltext.Columns, textColumn string) string {
-	return "SELECT * FROM (" + columns.Select(b.lists) + ") AS bound WHERE " + textColumn + " || '' = " + textColumn
 }

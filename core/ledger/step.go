@@ -93,7 +93,7 @@ func (b builder) step(t stepTemplate) stepSQL {
 	}
 	one := fragments(sqltext.Columns.SelectOne)
 	s.one, s.refusal = form(t.decideOne, one), b.build(refusalSQL, one...)
-	s.many = form(t.decideMany, fragments(func(c sqltext.Columns) string { return b.list(c, "id") }))
+	s.many = form(t.decideMany, fragments(func(c sqltext.Columns) string { return c.SelectForLookup(b.lists, "id") }))
 	return s
 }
 

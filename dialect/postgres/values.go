@@ -78,9 +78,17 @@ func readRows(reader *pgconn.ResultReader) (driver.Rows, error) {
 		}
 		values := spare[:width:width]
 		spare = spare[width:]
-		texts := reader.Values()
+		texts, previous := reader.Values(), values
+		if n := len(rows.Values); n > 0 {
+			previous = rows.Values[n-1]
+		}
 		for i := range min(width, len(texts)) {
-			values[i] = decode(fields[i].DataTypeOID, texts[i])
+			// Rows repeat most of their names, and sharing one saves two allocations.
+			if text, is := previous[i].(string); is && texts[i] != nil && text == string(texts[i]) {
+				values[i] = previous[i]
+			} else {
+				values[i] = decode(fields[i].DataTypeOID, texts[i])
+			}
 		}
 		rows.Values = append(rows.Values, values)
 	}

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/vfs"
 
 	"github.com/daybook/daybook/dialect/internal/embedded"
 	"github.com/daybook/daybook/driver"
@@ -35,7 +37,7 @@ func openMemory(ctx context.Context) (*embedded.Connection, error) {
 
 // file opens connections to one database file.
 type file struct {
-	name        string
+	path, vfs   string
 	synchronous string
 }
 
@@ -43,25 +45,32 @@ func newFile(path string, opts Options) (file, error) {
 	if strings.ContainsRune(path, 0) {
 		return file{}, errors.New("the name holds a NUL")
 	}
-	// An absolute name survives a change of directory, and is never taken for a URI.
-	name, err := filepath.Abs(path)
-	if opts.VFS != "" {
-		uri := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(name), RawQuery: "vfs=" + url.QueryEscape(opts.VFS)}
-		name = uri.String()
+	if vfs.Find(opts.VFS) == nil {
+		return file{}, fmt.Errorf("no VFS is registered as %q", opts.VFS)
 	}
-	f := file{name: name, synchronous: "FULL"}
+	// An absolute name survives a change of directory.
+	path, err := filepath.Abs(path)
+	f := file{path: path, vfs: opts.VFS, synchronous: "FULL"}
 	if opts.RelaxedSync {
 		f.synchronous = "NORMAL"
 	}
 	return f, err
 }
 
+func (f file) uri(vfsName string) string {
+	uri := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(f.path), RawQuery: "vfs=" + url.QueryEscape(cmp.Or(vfsName, "os"))}
+	return uri.String()
+}
+
 // openWriter also reports whether the file is in WAL mode, where readers run beside the writer.
 func (f file) openWriter(ctx context.Context) (c *embedded.Connection, concurrent bool, err error) {
+	gatherer := embedded.NewGatherer(vfs.Find(f.vfs))
 	// fullfsync matters on macOS only, where a plain fsync stops at the drive's cache.
-	if c, err = connect(ctx, f.name, "foreign_keys = ON", "fullfsync = ON"); err != nil {
+	if c, err = connect(ctx, f.uri(gatherer.Name()), "foreign_keys = ON", "fullfsync = ON"); err != nil {
+		gatherer.Close()
 		return nil, false, err
 	}
+	c.Adopt(gatherer)
 	// Switching to WAL can fail as busy without waiting, when processes try it together.
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 2 * time.Millisecond
@@ -99,7 +108,7 @@ func (f file) setUp(ctx context.Context, c *embedded.Connection) (wal bool, err 
 }
 
 func (f file) openReader(ctx context.Context) (*embedded.Connection, error) {
-	return connect(ctx, f.name)
+	return connect(ctx, f.uri(f.vfs))
 }
 
 func connect(ctx context.Context, name string, pragmas ...string) (*embedded.Connection, error) {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // The limits on input.
@@ -61,7 +63,7 @@ func NotNegative(field string, value int64) error {
 // JSON returns value as compact JSON in memory of its own. Raw JSON loses only
 // its insignificant space. A nil is null.
 func JSON(field string, value any) (json.RawMessage, error) {
-	var out bytes.Buffer
+	var text []byte
 	switch v := value.(type) {
 	case []byte:
 		return nil, fmt.Errorf("%s is a []byte, which would be stored as base64; use json.RawMessage for JSON text", field)
@@ -72,18 +74,21 @@ func JSON(field string, value any) (json.RawMessage, error) {
 		if err := Size(field, len(v), MaxJSONBytes); err != nil {
 			return nil, err
 		}
-		if err := json.Compact(&out, v); err != nil {
+		// This is json.Compact, at several times the speed.
+		compact := jsontext.Value(bytes.Clone(v))
+		if err := compact.Compact(); err != nil {
 			return nil, fmt.Errorf("%s is not valid JSON: %w", field, err)
 		}
+		text = compact
 	default:
+		var out bytes.Buffer
 		encoder := json.NewEncoder(&out)
 		encoder.SetEscapeHTML(false)
 		if err := encoder.Encode(value); err != nil {
 			return nil, fmt.Errorf("%s cannot be encoded as JSON: %w", field, err)
 		}
-		out.Truncate(out.Len() - len("\n"))
+		text = bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 	}
-	text := out.Bytes()
 	switch {
 	case len(text) > MaxJSONBytes:
 		return nil, Size(field, len(text), MaxJSONBytes)

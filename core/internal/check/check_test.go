@@ -1,9 +1,11 @@
 package check_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/daybook/daybook/core/internal/check"
 )
@@ -56,4 +58,21 @@ func TestJSONChangesOnlySpace(t *testing.T) {
 			t.Errorf("a %T gave %s, %v", value, got, err)
 		}
 	}
+}
+
+// FuzzRawJSON holds the verdict on raw JSON, and what is left of it, to the standard library's.
+func FuzzRawJSON(f *testing.F) {
+	for _, text := range []string{"", " 1 ", "1 2", `{ "a" : 1.50, "a" : [ -0, 1E+400 ] }`, `"\ud800 <\/\u00e9` + "\u2028\"", "\"\xff\"", "\"\n\"", "\ufeff1", "01"} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		if raw == nil || len(raw) > 2*check.MaxJSONDepth {
+			t.Skip()
+		}
+		var want bytes.Buffer
+		valid := json.Compact(&want, raw) == nil && utf8.Valid(raw)
+		if got, err := check.JSON("data", json.RawMessage(raw)); (err == nil) != valid || valid && !bytes.Equal(got, want.Bytes()) {
+			t.Errorf("%q gave %q and error %v; want %q if valid, which is %v", raw, got, err, &want, valid)
+		}
+	})
 }

@@ -23,7 +23,7 @@ type section struct {
 	start int
 }
 
-func (e *Engine) assemble(writes []*Write) *batch {
+func (e *Engine) assemble(writes []*Write, mayAssume bool) *batch {
 	b := &batch{sectionOf: make([]int, len(writes))}
 	merged := map[Merger]int{}
 	for i, w := range writes {
@@ -35,7 +35,7 @@ func (e *Engine) assemble(writes []*Write) *batch {
 		case !found:
 			n = len(b.sections)
 			merged[w.merger] = n
-			b.sections = append(b.sections, section{write: e.NewWrite(), items: make([]Item, 0, len(writes)-i)})
+			b.sections = append(b.sections, section{write: &Write{engine: e, mayAssume: mayAssume}, items: make([]Item, 0, len(writes)-i)})
 			fallthrough
 		default:
 			b.sections[n].items = append(b.sections[n].items, w.item)
@@ -112,6 +112,14 @@ func (b *batch) classify(err error) error {
 		}
 	}
 	return err
+}
+
+// assumedWrongly reports whether err is the verdict of a [Write.Assume].
+func (b *batch) assumedWrongly(err error) bool {
+	return err != nil && slices.ContainsFunc(b.sections, func(s section) bool {
+		g, _ := s.write.trippedGuard(err)
+		return g != nil && s.write.mayAssume
+	})
 }
 
 // decode hands each write its rows, and returns an error or nil for each.

@@ -87,6 +87,9 @@ func (e *Engine) Logger() *slog.Logger { return e.options.Logger }
 // Closing is closed when Close begins.
 func (e *Engine) Closing() <-chan struct{} { return e.closing.Done() }
 
+// Closed reports whether Close has begun.
+func (e *Engine) Closed() bool { return e.closing.Err() != nil }
+
 // Close refuses new work, lets queued writes finish without further retries,
 // and then closes what it was given to close.
 func (e *Engine) Close() error {
@@ -127,7 +130,7 @@ func (e *Engine) Run(ctx context.Context, w *Write) error {
 }
 
 func (e *Engine) runInTx(ctx context.Context, w *Write) error {
-	b := e.assemble([]*Write{w})
+	b := e.assemble([]*Write{w}, false)
 	results, err := e.send(ctx, b.statements)
 	if err != nil {
 		return writeError(ctx, b.classify(err))
@@ -172,7 +175,7 @@ func (e *Engine) send(ctx context.Context, batch []driver.Statement) ([]driver.R
 
 // admit refuses work that comes too late.
 func (e *Engine) admit(ctx context.Context) error {
-	if e.closing.Err() != nil {
+	if e.Closed() {
 		return notWritten(ErrClosed)
 	}
 	return notWritten(ctx.Err())

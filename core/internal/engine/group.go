@@ -57,8 +57,12 @@ func (l *lane) attempt(ctx context.Context, group []*ticket) ([]*ticket, error) 
 	for i, t := range group {
 		writes[i] = t.write
 	}
-	b := l.engine.assemble(writes)
+	b := l.engine.assemble(writes, true)
 	results, err := l.engine.send(flightCtx, b.statements)
+	if b.assumedWrongly(err) {
+		b = l.engine.assemble(writes, false)
+		results, err = l.engine.send(flightCtx, b.statements)
+	}
 	if err != nil {
 		err = writeError(ctx, b.classify(err))
 		return l.land(group, err), err

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/daybook/daybook/driver"
 )
@@ -14,6 +15,15 @@ const (
 	maxGroupWrites = 1024
 	maxGroupBytes  = 4 << 20
 	maxGroupNames  = 256 // PostgreSQL's locks come from a fixed table that all sessions share
+)
+
+// Between two groups, a lane yields to returning callers until none has come for
+// this share of the time that the last commit took. The count of yields is for a
+// clock that stands still, as in testing/synctest.
+const (
+	patienceShare = 16
+	maxPatience   = 200 * time.Microsecond
+	maxIdleYields = 2000
 )
 
 // lane is a group commit. It sends one batch at a time; the writes that arrive
@@ -56,7 +66,7 @@ func newLane(e *Engine) *lane {
 func (l *lane) run(ctx context.Context, w *Write) error {
 	t := &ticket{write: w}
 	l.mu.Lock()
-	if l.engine.closing.Err() != nil {
+	if l.engine.Closed() {
 		l.mu.Unlock()
 		return notWritten(ErrClosed)
 	}
@@ -145,21 +155,26 @@ func (l *lane) drain() {
 			_ = l.pacer.AwaitTurn(l.engine.closing)
 		}
 		group := l.take()
-		released := len(group)
+		released, began := len(group), time.Now()
 		l.commit(context.Background(), group)
-		l.gather(released)
+		l.gather(released, time.Since(began))
 	}
 }
 
 // gather yields to the callers just released for as long as they keep coming
 // back with more. Otherwise busy writers settle into two groups that take
 // turns, and pay for twice the commits.
-func (l *lane) gather(released int) {
-	queued := l.queued()
-	for target := min(queued+released, maxGroupWrites); released > 1 && queued < target; {
+func (l *lane) gather(released int, took time.Duration) {
+	if released < 2 {
+		return
+	}
+	patience := min(took/patienceShare, maxPatience)
+	queued, lastArrival, idleYields := l.queued(), time.Now(), 0
+	for target := min(queued+released, maxGroupWrites); queued < target; {
 		runtime.Gosched()
-		before := queued
-		if queued = l.queued(); queued <= before {
+		if now := l.queued(); now > queued {
+			queued, lastArrival, idleYields = now, time.Now(), 0
+		} else if idleYields++; idleYields == maxIdleYields || time.Since(lastArrival) >= patience {
 			return
 		}
 	}

@@ -31,6 +31,7 @@ type Write struct {
 	bytes      int
 
 	startsWithLock bool
+	mayAssume      bool
 	merger         Merger
 	item           Item
 	doubted        atomic.Bool
@@ -95,7 +96,7 @@ func (w *Write) Add(decode func([]driver.Rows) error, statements ...driver.State
 
 // A Merger plans many writes of one kind together, in fewer statements than they would need apart.
 type Merger interface {
-	// Merge adds to w the statements for items, in any order, and no guard.
+	// Merge adds to w the statements for items, in any order, and no guard but by Assume.
 	Merge(w *Write, items []Item)
 }
 
@@ -146,6 +147,16 @@ func (w *Write) Guard(query driver.Statement, explain func(ctx context.Context, 
 	// As a subquery, a constant verdict is not raised while PostgreSQL plans the statement.
 	raise := fmt.Sprintf(w.engine.dialect.Raise, "CAST(? AS TEXT) || ':' || ("+query.SQL+") || ';'")
 	w.Add(nil, Statement("SELECT "+raise+" AS guard", append([]any{g.marker}, query.Args...)...))
+}
+
+// Assume is for a Merger that has a quicker plan for when query, which is as for
+// Guard, gives no verdict. If it reports true, a verdict aborts the batch, and
+// the group is at once planned again with an Assume that reports false and adds nothing.
+func (w *Write) Assume(query driver.Statement) bool {
+	if w.mayAssume {
+		w.Guard(query, nil)
+	}
+	return w.mayAssume
 }
 
 // trippedGuard returns the guard of w that caused err, if one did.

@@ -2,6 +2,7 @@ package sqltext
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,12 +26,21 @@ func IntColumn(name string) Column { return Column{name, "BIGINT"} }
 // Select returns a query for the rows that a [List] binds, in no promised order.
 func (columns Columns) Select(style driver.Lists) string {
 	if style == driver.ArrayLists {
-		arrays := columns.join(func(_ int, c Column) string { return "CAST(? AS " + c.sqlType + "[])" })
-		names := columns.join(func(_ int, c Column) string { return c.name })
-		return "SELECT * FROM unnest(" + arrays + ") AS list (" + names + ")"
+		// In the select list they advance in step, without the tuple store that each would get in FROM.
+		return "SELECT " + columns.join(func(_ int, c Column) string { return "unnest(CAST(? AS " + c.sqlType + "[])) AS " + c.name })
 	}
 	fields := columns.join(func(i int, c Column) string { return fmt.Sprintf("value ->> %d AS %s", i, c.name) })
 	return "SELECT " + fields + " FROM json_each(?)"
+}
+
+// SelectForLookup is Select for rows that are then looked up in a table by its
+// key. notNull names one of the text columns.
+//
+// Its condition is always true, but PostgreSQL expects one row to pass, and so
+// looks each up in the index. Expecting more, it would scan a table that is
+// still small, and keep that plan as the table grows.
+func (columns Columns) SelectForLookup(style driver.Lists, notNull string) string {
+	return "SELECT * FROM (" + columns.Select(style) + ") AS bound WHERE " + notNull + " || '' = " + notNull
 }
 
 // SelectOne returns a query for one row whose values are bound as they are, one parameter each.
@@ -61,6 +71,20 @@ func (columns Columns) NewList(style driver.Lists) *List {
 	}
 	return &List{width: len(columns), buffers: make([][]byte, 1)}
 }
+
+// Expect makes room for about so many more rows, each of which is like values.
+func (l *List) Expect(rows int, values []any) {
+	sizes := make([]int, len(l.buffers))
+	for i, value := range values {
+		text, _ := value.(string)
+		sizes[i%len(sizes)] += len(text) + len(text)/8 + 16
+	}
+	for i, size := range sizes {
+		l.buffers[i] = slices.Grow(l.buffers[i], min(rows*size, maxExpectedBytes))
+	}
+}
+
+const maxExpectedBytes = 1 << 20
 
 // Add adds values, each a string, an int64 or nil.
 func (l *List) Add(values ...any) {

@@ -17,12 +17,15 @@ const (
 	maxCachedStatements = 256
 	// Values above this size are unbound after use, so that a kept statement does not keep them.
 	maxIdleValueBytes = 16 << 10
+	// Text up to this size is a name, which the next row may well repeat.
+	maxRepeatedBytes = 64
 )
 
 // Connection is a driver.Conn for one goroutine at a time.
 type Connection struct {
 	raw        *sqlite3.Conn
 	statements map[string]*statement
+	gatherer   *Gatherer // or nil
 }
 
 type statement struct {
@@ -30,6 +33,7 @@ type statement struct {
 	parameters int
 	columns    int
 	readOnly   bool
+	bound      []any // the arguments of its last run; nil for those that must be bound again
 }
 
 // New takes over raw.
@@ -37,11 +41,15 @@ func New(raw *sqlite3.Conn) *Connection {
 	return &Connection{raw: raw, statements: map[string]*statement{}}
 }
 
+// Adopt takes over the Gatherer that the connection was opened on.
+func (c *Connection) Adopt(g *Gatherer) { c.gatherer = g }
+
 // Raw returns the engine's connection.
 func (c *Connection) Raw() *sqlite3.Conn { return c.raw }
 
 // Close closes the engine's connection.
 func (c *Connection) Close() error {
+	defer c.gatherer.Close()
 	for sql := range c.statements {
 		c.forget(sql)
 	}
@@ -67,6 +75,8 @@ func (c *Connection) Transact(ctx context.Context, batch []driver.Statement) ([]
 	if err != nil {
 		return nil, classify(ctx, err, true)
 	}
+	c.gatherer.setGathering(true)
+	defer c.gatherer.setGathering(false)
 	// COMMIT is not interrupted, so its outcome is known unless the disk fails.
 	if _, err := c.run(driver.Statement{SQL: "COMMIT"}, false); err != nil {
 		return nil, classify(ctx, err, !isIOFailure(err))
@@ -107,7 +117,7 @@ func (c *Connection) run(s driver.Statement, mustOnlyRead bool) (driver.Rows, er
 	}
 	large, err := stmt.bind(s.Args)
 	if large {
-		defer stmt.ClearBindings() //nolint:errcheck // It cannot fail.
+		defer stmt.unbind()
 	}
 	if err != nil {
 		return driver.Rows{}, err
@@ -141,7 +151,7 @@ func (c *Connection) prepare(sql string) (*statement, error) {
 			break
 		}
 	}
-	stmt := &statement{raw, raw.BindCount(), raw.ColumnCount(), raw.ReadOnly()}
+	stmt := &statement{raw, raw.BindCount(), raw.ColumnCount(), raw.ReadOnly(), make([]any, raw.BindCount())}
 	c.statements[sql] = stmt
 	return stmt, nil
 }
@@ -156,10 +166,17 @@ func (s *statement) bind(args []any) (large bool, err error) {
 		return false, fmt.Errorf("the statement has %d parameters, but %d arguments", s.parameters, len(args))
 	}
 	for i, arg := range args {
+		last := s.bound[i]
+		s.bound[i] = nil
 		switch v := arg.(type) {
 		case string:
-			large = large || len(v) > maxIdleValueBytes
-			err = s.BindText(i+1, v)
+			// Binding copies text into the engine, and consecutive rows repeat most of theirs.
+			if large = large || len(v) > maxIdleValueBytes; last != arg {
+				err = s.BindText(i+1, v)
+			}
+			if err == nil && len(v) <= maxRepeatedBytes {
+				s.bound[i] = arg
+			}
 		case int64:
 			err = s.BindInt64(i+1, v)
 		case nil:
@@ -172,6 +189,11 @@ func (s *statement) bind(args []any) (large bool, err error) {
 		}
 	}
 	return large, err
+}
+
+func (s *statement) unbind() {
+	_ = s.ClearBindings() // It cannot fail.
+	clear(s.bound)
 }
 
 // query reads the whole result, so that no cursor stays open to block a writer.
@@ -191,7 +213,14 @@ func (s *statement) query() (driver.Rows, error) {
 		}
 		values := spare[:width:width]
 		spare = spare[width:]
-		err = s.Columns(values...)
+		previous := values
+		if n := len(rows.Values); n > 0 {
+			previous = rows.Values[n-1]
+		}
+		for i := range values {
+			values[i] = s.column(i, previous[i])
+		}
+		err = s.Err()
 		rows.Values = append(rows.Values, values)
 	}
 	if err == nil {
@@ -201,4 +230,23 @@ func (s *statement) query() (driver.Rows, error) {
 		err = resetErr
 	}
 	return rows, err
+}
+
+// column returns previous for the same text: rows repeat most of their names, and sharing one saves two allocations.
+func (s *statement) column(i int, previous any) any {
+	switch s.ColumnType(i) {
+	case sqlite3.INTEGER:
+		return s.ColumnInt64(i)
+	case sqlite3.FLOAT:
+		return s.ColumnFloat(i)
+	case sqlite3.BLOB:
+		return s.ColumnBlob(i, []byte{})
+	case sqlite3.TEXT:
+		raw := s.ColumnRawText(i)
+		if text, is := previous.(string); is && text == string(raw) {
+			return previous
+		}
+		return string(raw)
+	}
+	return nil
 }

@@ -17,15 +17,17 @@ import (
 
 const (
 	// locked is the authorization whose lock the write holds, where one is needed.
-	// A charge that goes from consumed back to reserved takes up its whole hold
-	// again, which the authorization may since have no room or currency for.
-	moveVerdictSQL = `CASE
+	chargeVerdictsSQL = `
 		WHEN c.id IS NULL OR c.payment <> input.from_payment OR c.fulfillment <> input.from_fulfillment
 			OR c.version <> input.if_version OR c.authorization_id <> input.locked THEN 'conflict'
 		WHEN input.micros < 0 THEN 'negative'
 		WHEN input.currency <> c.currency THEN 'charge_currency'
 		WHEN input.micros > c.reserved_micros THEN 'above_hold'
-		WHEN input.micros > c.amount_micros AND <is consumed> THEN 'above_consumed'
+		WHEN input.micros > c.amount_micros AND <is consumed> THEN 'above_consumed'`
+
+	// A charge that goes from consumed back to reserved takes up its whole hold
+	// again, which the authorization may since have no room or currency for.
+	moveVerdictSQL = `CASE` + chargeVerdictsSQL + `
 		WHEN <is consumed> AND <will be reserved> AND c.reserved_micros > 0 THEN (
 			SELECT CASE
 				WHEN c.currency <> <held currency> THEN 'held_currency'
@@ -52,7 +54,10 @@ const (
 			refund_reference = coalesce(input.refund_reference, c.refund_reference),
 			result_ref = coalesce(input.result_ref, c.result_ref)
 		FROM (<inputs>) AS input
-		WHERE c.id = input.id AND <verdict> IS NULL`
+		WHERE c.id = input.id`
+	moveOneSQL = moveSQL + ` AND <verdict> IS NULL`
+	// Such a move never shares a list. Its subquery would make PostgreSQL scan the charges.
+	moveManySQL = moveSQL + ` AND CASE` + chargeVerdictsSQL + ` END IS NULL`
 
 	replaceDataIfMovedSQL = `
 		UPDATE {authorizations} SET data = ?
@@ -69,8 +74,8 @@ var moveTemplate = stepTemplate{
 		sqltext.TextColumn("to_fulfillment"), sqltext.IntColumn("at"), sqltext.TextColumn("settlement_reference"),
 		sqltext.TextColumn("settlement_details"), sqltext.TextColumn("refund_reference"), sqltext.TextColumn("result_ref"),
 	},
-	decideOne:  moveSQL,
-	decideMany: moveSQL,
+	decideOne:  moveOneSQL,
+	decideMany: moveManySQL,
 	fragments: []string{
 		"<verdict>", moveVerdictSQL,
 		"<joins>", "LEFT JOIN {charges} AS c ON c.id = input.id",

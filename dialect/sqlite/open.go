@@ -24,6 +24,9 @@ const (
 	// openTimeout is how long Open waits for other processes that are setting up the same file.
 	openTimeout = time.Minute
 
+	// cacheSize is 8 MiB for each connection, as it is needed: room for the index pages of a thousand busy streams.
+	cacheSize = "cache_size = -8192"
+
 	// The engine panics when it runs out of its own memory, so a memory
 	// database is declared full well before that.
 	engineMemoryBytes = 4 << 30
@@ -66,7 +69,7 @@ func (f file) uri(vfsName string) string {
 func (f file) openWriter(ctx context.Context) (c *embedded.Connection, concurrent bool, err error) {
 	gatherer := embedded.NewGatherer(vfs.Find(f.vfs))
 	// fullfsync matters on macOS only, where a plain fsync stops at the drive's cache.
-	if c, err = connect(ctx, f.uri(gatherer.Name()), "foreign_keys = ON", "fullfsync = ON"); err != nil {
+	if c, err = connect(ctx, f.uri(gatherer.Name()), "foreign_keys = ON", "fullfsync = ON", cacheSize); err != nil {
 		gatherer.Close()
 		return nil, false, err
 	}
@@ -108,7 +111,7 @@ func (f file) setUp(ctx context.Context, c *embedded.Connection) (wal bool, err 
 }
 
 func (f file) openReader(ctx context.Context) (*embedded.Connection, error) {
-	return connect(ctx, f.uri(f.vfs))
+	return connect(ctx, f.uri(f.vfs), cacheSize)
 }
 
 func connect(ctx context.Context, name string, pragmas ...string) (*embedded.Connection, error) {

@@ -6,7 +6,13 @@ BROWSER_PACKAGES := $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build
 
 GOTEST := go test -race -timeout 20m
 
-.PHONY: test test-packages test-matrix lint soak bench
+# The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the others
+# would add minutes to every first build, and show nothing about Daybook.
+CHECKS := test test-packages test-matrix lint precompile
+$(CHECKS): export CGO_CFLAGS := -O0
+$(CHECKS): export GOFLAGS := $(GOFLAGS) -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false -gcflags=modernc.org/...=-race=false
+
+.PHONY: $(CHECKS) soak bench
 
 test: test-packages test-matrix
 
@@ -19,9 +25,14 @@ test-matrix:
 
 # With -race, the linters share the tests' builds of the three SQLite engines.
 lint:
-	@set -e; for module in $(MODULES); do (set -x; cd $$module; GOFLAGS=-race golangci-lint run ./...); done
+	@set -e; for module in $(MODULES); do (set -x; cd $$module; GOFLAGS="$$GOFLAGS -race" golangci-lint run ./...); done
 	GOOS=js GOARCH=wasm golangci-lint run $(filter-out ./$(MATRIX)/%,$(BROWSER_PACKAGES))
 	actionlint
+
+# What takes longest to compile, for CI to start on while it installs its services.
+precompile:
+	cd $(MATRIX) && $(GOTEST) -c -o /dev/null
+	GOOS=js GOARCH=wasm go build ./dialect/indexeddb
 
 soak:
 	go test ./conformance -run '^TestSoak$$' -v -timeout 0 -soak $(ARGS)

@@ -13,7 +13,7 @@ func init() {
 	topic("close",
 		testCase{"a store finishes its appends and then refuses every call", func(t *fixture) {
 			s := t.tappedStore()
-			t.checkClosing(s, s.Store.Close)
+			t.checkClosing(s, s.Close)
 			t.wantLog(t.storeOn(s.db, events.Options{}), 1, 2, 3)
 		}},
 		testCase{"a DB does the same and leaves the caller's Conn open", func(t *fixture) {

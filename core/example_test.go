@@ -80,7 +80,7 @@ func ExampleDB_Commit() {
 	store := must(events.Open(ctx, db, events.Options{}))
 	must(db.Execute(ctx, driver.Statement{SQL: "CREATE TABLE guests (name TEXT)"}))
 
-	for _, guest := range []string{"ada", "bo"} {
+	for _, guest := range []string{"first", "second"} {
 		row := core.StageSQL(driver.Statement{SQL: "INSERT INTO guests VALUES (?) RETURNING name", Args: []any{guest}})
 		booked := store.StageAppend(events.Input{
 			AssetType: "seat", AssetID: "1A", Type: "booked", Data: guest, Actor: events.User(guest), ExpectedVersion: new(int64(0)),
@@ -93,7 +93,7 @@ func ExampleDB_Commit() {
 	}
 	fmt.Println(must(db.Execute(ctx, driver.Statement{SQL: "SELECT name FROM guests", ReadOnly: true})).Values)
 	// Output:
-	// [[ada]] with event 1
+	// [[first]] with event 1
 	// events: version conflict: asset "1A" is at version 1, expected 0
-	// [[ada]]
+	// [[first]]
 }

@@ -98,7 +98,7 @@ func (r *rehearsal) lookUpKeys(ctx context.Context, keyed []line, known map[int6
 	_, err := r.store.AppendAll(ctx, inputs)
 	switch {
 	case conflictOf(err) != nil:
-		return nil
+		return nil //nolint:nilerr // It is the answer that was hoped for.
 	case err != nil && !isRefusal(err):
 		return err
 	case err != nil && len(keyed) > 1:

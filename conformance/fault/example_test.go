@@ -18,7 +18,7 @@ func Example() {
 	ctx := context.Background()
 	conn, err := sqlite.Open(ctx, "", sqlite.Options{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer conn.Close()
 
@@ -32,7 +32,7 @@ func Example() {
 	defer db.Close()
 	store, err := events.Open(ctx, db, events.Options{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	in := events.Input{AssetType: "order", AssetID: "o1", Type: "placed", Data: 1, Actor: events.User("u1")}
 

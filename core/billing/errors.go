@@ -63,7 +63,7 @@ func (c Code) HTTPStatus() int {
 	return 402
 }
 
-// PaymentError, returned as a pointer, is a failure that the client should hear
+// PaymentError (returned as a pointer) is a failure that the client should hear
 // of by its Code. Its message may quote the provider, and is for the operator.
 type PaymentError struct {
 	Code   Code

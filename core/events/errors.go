@@ -35,7 +35,7 @@ func invalid(errs ...error) error {
 	return nil
 }
 
-// VersionConflictError, returned as a pointer, says that an asset was not at the expected version.
+// VersionConflictError (returned as a pointer) says that an asset was not at the expected version.
 type VersionConflictError struct {
 	AssetID          string
 	Expected, Actual int64
@@ -45,7 +45,7 @@ func (e *VersionConflictError) Error() string {
 	return fmt.Sprintf("events: version conflict: asset %q is at version %d, expected %d", e.AssetID, e.Actual, e.Expected)
 }
 
-// UnknownEventError, returned as a pointer, says that the event to be tagged was never written, or is gone.
+// UnknownEventError (returned as a pointer) says that the event to be tagged was never written, or is gone.
 type UnknownEventError struct {
 	AssetID string
 	Version int64
@@ -55,7 +55,7 @@ func (e *UnknownEventError) Error() string {
 	return fmt.Sprintf("events: asset %q has no version %d", e.AssetID, e.Version)
 }
 
-// TagConflictError, returned as a pointer, says that an asset already has a tag of that name.
+// TagConflictError (returned as a pointer) says that an asset already has a tag of that name.
 type TagConflictError struct{ AssetID, Name string }
 
 func (e *TagConflictError) Error() string {

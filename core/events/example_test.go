@@ -23,7 +23,7 @@ func must[T any](value T, err error) T {
 
 // edit returns an event of a document.
 func edit(assetID, eventType string) events.Input {
-	return events.Input{AssetType: "document", AssetID: assetID, Type: eventType, Data: struct{}{}, Actor: events.User("ada")}
+	return events.Input{AssetType: "document", AssetID: assetID, Type: eventType, Data: struct{}{}, Actor: events.User("u-1")}
 }
 
 // openLog returns a log in memory, in which the document "readme" has events of these types.
@@ -53,7 +53,7 @@ func Example() {
 	e, err := store.Append(ctx, events.Input{
 		AssetType: "order", AssetID: "order-1", Type: "order.placed",
 		Data:     map[string]int{"items": 2},
-		Actor:    events.User("ada"),
+		Actor:    events.User("u-1"),
 		Metadata: map[string]string{"trace": "4bf9"},
 	})
 	if err != nil {
@@ -61,7 +61,7 @@ func Example() {
 	}
 	fmt.Printf("%s\n", must(json.Marshal(e)))
 	// Output:
-	// {"eventId":1,"eventVersion":1,"assetType":"order","assetId":"order-1","eventType":"order.placed","eventData":{"items":2},"actor":{"type":"user","id":"ada"},"createdAt":"2026-03-01T12:00:00Z","metadata":{"trace":"4bf9"}}
+	// {"eventId":1,"eventVersion":1,"assetType":"order","assetId":"order-1","eventType":"order.placed","eventData":{"items":2},"actor":{"type":"user","id":"u-1"},"createdAt":"2026-03-01T12:00:00Z","metadata":{"trace":"4bf9"}}
 }
 
 func ExampleStore_Append_expectedVersion() {
@@ -130,7 +130,7 @@ func ExampleDefine() {
 	placed := events.Define[Placed](&schema, "order.placed")
 	store := must(events.Open(ctx, db, events.Options{Schema: &schema}))
 
-	e := must(store.Append(ctx, placed.Input("order", "order-1", Placed{Items: 2}, events.User("ada"))))
+	e := must(store.Append(ctx, placed.Input("order", "order-1", Placed{Items: 2}, events.User("u-1"))))
 	fmt.Println(must(placed.Decode(e)).Items)
 
 	_, err := store.Append(ctx, edit("order-1", "order.plcaed"))
@@ -217,7 +217,7 @@ func ExampleStore_CreateTag() {
 	db, store := openLog(ctx, "typed", "saved")
 	defer db.Close()
 
-	must(store.CreateTag(ctx, events.TagInput{AssetID: "readme", Name: "v1.0", Version: 2, Message: "First release", Actor: events.User("ada")}))
+	must(store.CreateTag(ctx, events.TagInput{AssetID: "readme", Name: "v1.0", Version: 2, Message: "First release", Actor: events.User("u-1")}))
 	tag := must(store.GetTag(ctx, "readme", "v1.0"))
 	fmt.Println(tag.Name, "is version", tag.Version)
 
@@ -233,7 +233,7 @@ func ExampleStore_Compact() {
 	ctx := context.Background()
 	db, store := openLog(ctx, "typed", "typed", "typed", "saved", "typed")
 	defer db.Close()
-	must(store.CreateTag(ctx, events.TagInput{AssetID: "readme", Name: "draft", Version: 2, Actor: events.User("ada")}))
+	must(store.CreateTag(ctx, events.TagInput{AssetID: "readme", Name: "draft", Version: 2, Actor: events.User("u-1")}))
 
 	report := must(store.Compact(ctx, events.CompactOptions{CheckpointTypes: []string{"saved"}, AllAssets: true}))
 	fmt.Println("removed:", report.Removed)

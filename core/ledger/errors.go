@@ -53,7 +53,7 @@ var statusMeanings = map[Status]string{
 	StatusConflict:     "there is no such charge",
 }
 
-// RefusedError, returned as a pointer, says that a write was valid but not
+// RefusedError (returned as a pointer) says that a write was valid but not
 // allowed, and wrote nothing. It is an error so that a caller who checks only
 // err != nil never serves an unpaid request.
 type RefusedError struct {

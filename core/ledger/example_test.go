@@ -15,28 +15,28 @@ import (
 
 func must[T any](value T, err error) T {
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	return value
 }
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
-// openExample returns a ledger in which alice has allowed 1 USD, as "budget".
+// openExample returns a ledger in which a customer has allowed 1 USD, as "budget".
 func openExample(ctx context.Context) (*core.DB, *ledger.Ledger) {
 	db := must(core.Open(ctx, "memory:", core.Options{}))
 	l := must(ledger.Open(ctx, db, ledger.Options{Clock: func() time.Time { return noon }}))
 	if _, _, err := l.OpenAuthorization(ctx, ledger.AuthorizationInput{
-		ID: "budget", Rail: "card", Payer: "alice", Kind: ledger.KindReusable, Limit: new(must(ledger.ParseMoney("1 USD"))),
+		ID: "budget", Rail: "card", Payer: "customer-1", Kind: ledger.KindReusable, Limit: new(must(ledger.ParseMoney("1 USD"))),
 	}); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	return db, l
 }
 
 func exampleCharge(id, price string) ledger.ChargeInput {
 	return ledger.ChargeInput{
-		ID: id, AuthorizationID: "budget", RequestID: "request-" + id, Resource: "/search", Payer: "alice",
+		ID: id, AuthorizationID: "budget", RequestID: "request-" + id, Resource: "/search", Payer: "customer-1",
 		Flow: ledger.FlowAuthorization, Fulfillment: ledger.FulfillmentRunning, Amount: must(ledger.ParseMoney(price)),
 	}
 }
@@ -48,16 +48,16 @@ func Example() {
 
 	l := must(ledger.Open(ctx, db, ledger.Options{}))
 	_, _, err := l.OpenAuthorization(ctx, ledger.AuthorizationInput{
-		ID: "budget", Rail: "card", Payer: "alice", Kind: ledger.KindReusable,
+		ID: "budget", Rail: "card", Payer: "customer-1", Kind: ledger.KindReusable,
 		Limit: &ledger.Money{Currency: "USD", Micros: 5_000_000},
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	// Hold up to 0.25 USD while the work runs.
 	held := must(l.CreateCharge(ctx, ledger.ChargeInput{
-		ID: "charge-1", AuthorizationID: "budget", RequestID: "request-1", Resource: "/search", Payer: "alice",
+		ID: "charge-1", AuthorizationID: "budget", RequestID: "request-1", Resource: "/search", Payer: "customer-1",
 		Flow: ledger.FlowAuthorization, Fulfillment: ledger.FulfillmentRunning,
 		Amount: must(ledger.ParseMoney("0.25 USD")),
 	}))
@@ -140,7 +140,7 @@ func ExampleLedger_PendingCharges() {
 
 	for charge, err := range l.PendingCharges(ctx, l.Now().Add(-15*time.Minute)) {
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		fmt.Println(charge.ID, charge.State)
 	}
@@ -155,7 +155,7 @@ func ExampleLedger_SpendSince() {
 	must(l.CreateCharge(ctx, exampleCharge("first", "0.25 USD")))
 	must(l.CreateCharge(ctx, exampleCharge("second", "0.005 USD")))
 
-	spend := must(l.SpendSince(ctx, "alice", l.Now().Add(-24*time.Hour)))
+	spend := must(l.SpendSince(ctx, "customer-1", l.Now().Add(-24*time.Hour)))
 	fmt.Println(spend.Count, spend.Totals)
 	// Output: 2 [0.255 USD]
 }

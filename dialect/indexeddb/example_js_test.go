@@ -16,18 +16,18 @@ func Example() {
 	ctx := context.Background()
 	db, err := core.Open(ctx, "indexeddb:notes", core.Options{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer db.Close()
 	store, err := events.Open(ctx, db, events.Options{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	e, err := store.Append(ctx, events.Input{
 		AssetType: "note", AssetID: "shopping", Type: "typed", Data: "milk", Actor: events.User("editor-1"),
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Printf("v%d %s\n", e.Version, e.Data)
 	// Output: v1 "milk"
@@ -38,12 +38,12 @@ func Example_calledFromJavaScript() {
 	ctx := context.Background()
 	db, err := core.Open(ctx, "indexeddb:clicks", core.Options{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer db.Close()
 	store, err := events.Open(ctx, db, events.Options{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	click := events.Input{AssetType: "button", AssetID: "like", Type: "clicked", Data: 1, Actor: events.User("visitor")}
 	saved := make(chan error)
@@ -68,7 +68,7 @@ func ExampleOpen() {
 	ctx := context.Background()
 	conn, err := indexeddb.Open(ctx, "drawings", indexeddb.Options{CacheBytes: 4 << 20})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer conn.Close()
 	db := core.New(conn, indexeddb.Dialect(), core.Options{})

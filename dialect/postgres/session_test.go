@@ -155,7 +155,8 @@ func TestTxWithAnOldSnapshotCannotDecideOnIt(t *testing.T) {
 func TestRoleWithoutCreate(t *testing.T) {
 	admin := pgtest.Local(t, pgtest.Options{}).URL
 	ok(t, pgtest.Exec(t.Context(), admin, "CREATE ROLE app LOGIN PASSWORD 'pw'"))
-	db := openDB(t, "postgres://app:pw"+admin[strings.Index(admin, "@"):], core.Options{})
+	_, server, _ := strings.Cut(admin, "@")
+	db := openDB(t, "postgres://app:pw@"+server, core.Options{})
 	_, err := events.Open(t.Context(), db, events.Options{})
 	wantCode(t, err, "42501")
 

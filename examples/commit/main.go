@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	customer = "ada"
-	budgetID = "ada-budget"
+	customer = "customer-1"
+	budgetID = "budget-1"
 )
 
 func main() {

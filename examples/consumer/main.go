@@ -81,7 +81,7 @@ func run(ctx context.Context) error {
 	}
 
 	// The consumer goes on from its cursor, and learns of an erased asset by its tombstone.
-	if _, err := store.Erase(ctx, "mug", events.User("ada")); err != nil {
+	if _, err := store.Erase(ctx, "mug", events.User("u-1")); err != nil {
 		return err
 	}
 	return catchUp(ctx, db, store)

@@ -46,7 +46,7 @@ type shared struct {
 	// of their own and never wait for one. Elsewhere the two are the same.
 	logLane, nameLane *lane
 
-	closing   context.Context
+	closing   context.Context //nolint:containedctx // It ends when Close begins.
 	stop      context.CancelFunc
 	closeOnce sync.Once
 	closeErr  error

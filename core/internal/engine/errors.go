@@ -30,7 +30,7 @@ type unknownError struct{ cause error }
 func (e *unknownError) Error() string { return ErrOutcomeUnknown.Error() + ": " + e.cause.Error() }
 
 func (e *unknownError) Is(target error) bool {
-	return target == ErrOutcomeUnknown || target != driver.ErrRolledBack && errors.Is(e.cause, target) //nolint:errorlint // Is compares one link.
+	return target == ErrOutcomeUnknown || target != driver.ErrRolledBack && errors.Is(e.cause, target)
 }
 
 func (e *unknownError) As(target any) bool { return errors.As(e.cause, target) }

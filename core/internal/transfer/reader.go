@@ -242,10 +242,10 @@ func (r *reader) readClosing(line []byte) error {
 	case c.SHA256 != hex.EncodeToString(r.sum.Sum(nil)):
 		return r.invalid("the file was altered: its checksum does not match its content")
 	}
-	switch _, err := r.nextLine(); err { //nolint:errorlint // As above.
-	case io.EOF:
+	switch _, err := r.nextLine(); {
+	case err == io.EOF: //nolint:errorlint // As above.
 		return nil
-	case nil:
+	case err == nil:
 		return r.invalid("something follows the closing line")
 	default:
 		return err

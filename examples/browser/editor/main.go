@@ -97,11 +97,12 @@ func (e *editor) serve(ctx context.Context) {
 		default:
 			status, err = e.point(ctx, input)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			showProblem("Not saved: " + err.Error())
-		} else if status != "" {
+		case status != "":
 			showStatus(status)
-		} else {
+		default:
 			continue
 		}
 		showDrawing(&e.drawing)

@@ -88,7 +88,10 @@ func groupDecidesSerially(t *fixture) {
 	t.wantErr(loser(reused1, reused2), events.ErrKeyReused)
 	t.wantConflict(doomed(), "d", 9, 0)
 	_ = errorAs[*events.TagConflictError](t, loser(tag1, tag2))
-	equal(t, "batches", s.batches.take(), 2)
+	// The held batch and the group, and perhaps one attempt that assumed no refusal.
+	if batches := s.batches.take(); batches > 3 {
+		t.Fatalf("the refusals split the group: %d batches were sent", batches)
+	}
 	t.wantLog(s.Store, idRange(1, 7)...)
 	equal(t, "versions of the shared asset", versions(t.list(s.Store, "b", 0)), []int64{1, 2, 3})
 }

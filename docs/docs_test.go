@@ -45,7 +45,7 @@ func TestCodeCompiles(t *testing.T) {
 	var sources []string
 	if err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(path, ".go") {
-			sources = append(sources, withoutLayout(regexp.MustCompile(`(?m)^\s*//\t.*`).ReplaceAllString(read(path), "")))
+			sources = append(sources, withoutLayout(read(path)))
 		}
 		return err
 	}); err != nil {
@@ -81,7 +81,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		if page != "../README.md" && !strings.Contains(read("../README.md"), "(docs/"+page+")") {
 			t.Errorf("the README does not list %s", page)
 		}
-		for _, link := range linkPattern.FindAllStringSubmatch(read(page), -1) {
+		for _, link := range linkPattern.FindAllStringSubmatch(goBlockPattern.ReplaceAllString(read(page), ""), -1) {
 			target, anchor := page, link[2]
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])

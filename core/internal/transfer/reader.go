@@ -3,6 +3,7 @@ package transfer
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -242,12 +243,9 @@ func (r *reader) readClosing(line []byte) error {
 	case c.SHA256 != hex.EncodeToString(r.sum.Sum(nil)):
 		return r.invalid("the file was altered: its checksum does not match its content")
 	}
-	switch _, err := r.nextLine(); {
-	case err == io.EOF: //nolint:errorlint // As above.
+	_, err := r.nextLine()
+	if err == io.EOF { //nolint:errorlint // As above.
 		return nil
-	case err == nil:
-		return r.invalid("something follows the closing line")
-	default:
-		return err
 	}
+	return cmp.Or(err, r.invalid("something follows the closing line"))
 }

@@ -4,6 +4,7 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -74,7 +75,10 @@ func JSON(field string, value any) (json.RawMessage, error) {
 		if err := Size(field, len(v), MaxJSONBytes); err != nil {
 			return nil, err
 		}
-		// This is json.Compact, at several times the speed.
+		// This is json.Compact, at several times the speed. It recurses, and a browser's stack is small.
+		if err := checkDepth(field, v); err != nil {
+			return nil, err
+		}
 		compact := jsontext.Value(bytes.Clone(v))
 		if err := compact.Compact(); err != nil {
 			return nil, fmt.Errorf("%s is not valid JSON: %w", field, err)
@@ -88,22 +92,20 @@ func JSON(field string, value any) (json.RawMessage, error) {
 			return nil, fmt.Errorf("%s cannot be encoded as JSON: %w", field, err)
 		}
 		text = bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+		if err := cmp.Or(Size(field, len(text), MaxJSONBytes), checkDepth(field, text)); err != nil {
+			return nil, err
+		}
 	}
-	switch {
-	case len(text) > MaxJSONBytes:
-		return nil, Size(field, len(text), MaxJSONBytes)
-	case !utf8.Valid(text):
+	if !utf8.Valid(text) {
 		return nil, fmt.Errorf("%s is not valid UTF-8", field)
-	case tooDeep(text):
-		return nil, fmt.Errorf("%s is nested more than %d levels deep", field, MaxJSONDepth)
 	}
 	return text, nil
 }
 
-// tooDeep takes valid JSON.
-func tooDeep(text []byte) bool {
-	if len(text) <= 2*MaxJSONDepth {
-		return false
+// checkDepth may pass or refuse text that is not JSON.
+func checkDepth(field string, text []byte) error {
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= MaxJSONDepth {
+		return nil
 	}
 	depth, inString := 0, false
 	for i := 0; i < len(text); i++ {
@@ -115,11 +117,11 @@ func tooDeep(text []byte) bool {
 		case inString:
 		case c == '[' || c == '{':
 			if depth++; depth > MaxJSONDepth {
-				return true
+				return fmt.Errorf("%s is nested more than %d levels deep", field, MaxJSONDepth)
 			}
 		case c == ']' || c == '}':
 			depth--
 		}
 	}
-	return false
+	return nil
 }

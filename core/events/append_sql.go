@@ -140,6 +140,8 @@ func newAppendSQL(dialect *driver.Dialect, prefix sqltext.Prefix) appendSQL {
 			firstConflict: build(firstConflictSQL, fragments...),
 		}
 	}
+	// If PostgreSQL could see which of a row's conditions are NULL, it would plan each statement anew.
+	const opaque = " LIMIT 1"
 	sql := appendSQL{
 		advanceHead: build(advanceHeadSQL),
 		insertOne:   build(insertOneSQL),
@@ -147,7 +149,7 @@ func newAppendSQL(dialect *driver.Dialect, prefix sqltext.Prefix) appendSQL {
 		insertMany:  build(insertManySQL, "<plain rows>", plainColumns.Select(dialect.Lists)),
 		insertKey:   build(insertKeySQL),
 		catchUpHead: build(catchUpHeadSQL),
-		one:         conditional(acceptedOfOne, conditionColumns.SelectOne(), fullColumns.SelectOne()),
+		one:         conditional(acceptedOfOne, conditionColumns.SelectOne()+opaque, fullColumns.SelectOne()+opaque),
 		many: conditional(acceptedOfMany,
 			conditionColumns.SelectForLookup(dialect.Lists, "asset_id"), fullColumns.SelectForLookup(dialect.Lists, "asset_id")),
 	}

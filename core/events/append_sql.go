@@ -38,11 +38,12 @@ const (
 		ORDER BY n`
 
 	// A key beyond the head was stored for this very list, by the statement before.
+	// For EXISTS, PostgreSQL may hash every key.
 	judgedRows = `
-		SELECT input.*, <newest> AS actual, EXISTS (
+		SELECT input.*, <newest> AS actual, (
 			SELECT 1 FROM {event_keys} AS k
 			WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key AND k.event_id <= <head>
-		) AS seen
+		) IS NOT NULL AS seen
 		FROM (<full rows>) AS input`
 	acceptedOfMany = `
 		WITH judged AS (<judged>)

@@ -49,6 +49,18 @@ func TestWritesScanNoTableThatGrows(t *testing.T) {
 			})
 		}
 		ok(t, writers.Wait())
+
+		// A lone write, and a pair, have statements or row counts of their own.
+		for _, assets := range [][]string{{"lone"}, {"left", "right"}} {
+			var in []events.Input
+			for _, asset := range assets {
+				in = append(in, events.Input{
+					AssetType: "t", AssetID: asset, Type: "x", Data: 1, Actor: events.User("u"), IdempotencyKey: fmt.Sprint(round), ExpectedVersion: &round,
+				})
+			}
+			_, err := store.AppendAll(ctx, in)
+			ok(t, err)
+		}
 	}
 	if text, _ := settled.(string); strings.Count(text, "daybook_") != 4 {
 		t.Fatalf("got the statistics %q, want those of four tables", text)

@@ -21,6 +21,11 @@ func TestWritesScanNoTableThatGrows(t *testing.T) {
 	ok(t, errors.Join(storeErr, booksErr))
 	ok(t, openBudget(ctx, books, 1e9))
 
+	for _, table := range []string{"events", "event_keys", "charges", "charge_transitions"} {
+		// An analysis halfway would rightly find them small enough to scan.
+		_, err := db.Transact(ctx, batch("ALTER TABLE daybook_"+table+" SET (autovacuum_enabled = false)"))
+		ok(t, err)
+	}
 	scanned := func() any {
 		value(t, db, "SELECT pg_stat_force_next_flush()")
 		return value(t, db, `SELECT string_agg(relname || ' ' || seq_tup_read, ', ' ORDER BY relname) FROM pg_stat_user_tables

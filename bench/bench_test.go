@@ -15,7 +15,7 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 func TestMain(m *testing.M) {

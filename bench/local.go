@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/daybook/daybook/internal/d1test"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/d1test"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // openTarget takes a URL, or the name of a kind of database to start on a

@@ -10,7 +10,7 @@ import (
 
 	"github.com/daybook/daybook/conformance"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // These tell a child process which backend to break, and how.

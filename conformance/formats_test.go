@@ -16,7 +16,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // The files in testdata/format1 hold the same records. They must never change.

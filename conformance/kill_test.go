@@ -20,7 +20,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // jobVariable makes the test binary a victim: a program that does a job and prints receipts until it is killed.

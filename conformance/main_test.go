@@ -18,8 +18,8 @@ import (
 	"github.com/daybook/daybook/core/ledger"
 	_ "github.com/daybook/daybook/dialect/postgres"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/d1test"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/d1test"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 func TestMain(m *testing.M) {

@@ -9,8 +9,8 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/dialect/sqlite"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/d1test"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/d1test"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 func withBothStores(t *testing.T) cli {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/daybook/daybook/internal/browsertest"
+	"github.com/daybook/daybook/internal/testrig/browsertest"
 )
 
 func init() { addRow("browser-indexeddb", inBrowser) }

@@ -8,7 +8,7 @@ import (
 	"github.com/daybook/daybook/conformance"
 	"github.com/daybook/daybook/dialect/d1http"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/d1test"
+	"github.com/daybook/daybook/internal/testrig/d1test"
 )
 
 // These name a hosted database for the suite to fill and empty. Nothing else reads

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/daybook/daybook/conformance"
-	"github.com/daybook/daybook/internal/testenv"
+	"github.com/daybook/daybook/internal/testrig/testenv"
 )
 
 var rows []*row

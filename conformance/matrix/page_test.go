@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/daybook/daybook/internal/browsertest"
+	"github.com/daybook/daybook/internal/testrig/browsertest"
 )
 
 // pageCases need a page to be reloaded, doubled or killed, so they are driven from outside it.

@@ -16,7 +16,7 @@ import (
 	"github.com/daybook/daybook/dialect/postgres"
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/driver/sqldb"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // The names that the drivers register.

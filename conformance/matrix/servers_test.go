@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 const (

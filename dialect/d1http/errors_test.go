@@ -17,7 +17,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/dialect/d1http"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/d1test"
+	"github.com/daybook/daybook/internal/testrig/d1test"
 )
 
 // meaning is the classes of package driver that an error matches.

@@ -20,7 +20,7 @@ import (
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/dialect/d1http"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/d1test"
+	"github.com/daybook/daybook/internal/testrig/d1test"
 )
 
 var (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
-	"github.com/daybook/daybook/internal/d1test"
+	"github.com/daybook/daybook/internal/testrig/d1test"
 )
 
 func atOnce(n int, call func(i int) error) []error {

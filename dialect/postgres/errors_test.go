@@ -12,7 +12,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/dialect/postgres"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 func wantCode(t *testing.T, err error, code string) {

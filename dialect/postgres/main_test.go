@@ -17,7 +17,7 @@ import (
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/dialect/postgres"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // patience turns a hang into a failure.

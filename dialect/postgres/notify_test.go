@@ -7,7 +7,7 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // never is a poll interval that leaves only notifications to wake a follower.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 func TestIdleStoresRecoverFromARestart(t *testing.T) {

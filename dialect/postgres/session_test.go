@@ -18,7 +18,7 @@ import (
 	"github.com/daybook/daybook/core/ledger"
 	"github.com/daybook/daybook/dialect/postgres"
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/pgtest"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // wire counts the client's sends, and can lose the reply to one.

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
-	"github.com/daybook/daybook/internal/browsertest"
+	"github.com/daybook/daybook/internal/testrig/browsertest"
 )
 
 var screenshot = flag.String("screenshot", "", "save a picture of the editor to this PNG file")

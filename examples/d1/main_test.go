@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/daybook/daybook/internal/d1test"
+	"github.com/daybook/daybook/internal/testrig/d1test"
 )
 
 func TestSecondRunIsAReplay(t *testing.T) {

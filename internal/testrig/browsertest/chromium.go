@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/daybook/daybook/internal/testenv"
+	"github.com/daybook/daybook/internal/testrig/testenv"
 )
 
 // PathVariable names the browser's executable, where it is not on PATH.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/daybook/daybook/internal/testenv"
+	"github.com/daybook/daybook/internal/testrig/testenv"
 )
 
 // URLVariable names a server to test on, by a postgres:// URL. Its role must be able to create schemas.

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/dialect/d1http"
-	"github.com/daybook/daybook/internal/testenv"
+	"github.com/daybook/daybook/internal/testrig/testenv"
 )
 
 // ErrNoNode matches a failure to start because Node.js or npm is not installed.

@@ -13,6 +13,12 @@ type Statement struct {
 	SQL      string
 	Args     []any // string, int64 or nil
 	ReadOnly bool  // may go to a reader connection, and may be repeated
+
+	// RestoreSession is set by Daybook on the last statement of a write or read
+	// that holds a user's own SQL. Whatever that SQL has done to the connection
+	// (settings, role, temporary tables) must not reach a later call, even if
+	// this one fails. A Conn that keeps nothing between calls can ignore it.
+	RestoreSession bool
 }
 
 // Rows is the whole result of a statement. It may hold integers as any Go
@@ -61,4 +67,27 @@ type Notifier interface {
 	Notify(topic string)
 	// Listen calls wake when topic may have news, until stop is called. Neither Listen nor wake blocks.
 	Listen(topic string, wake func()) (stop func())
+}
+
+// Isolator is an optional interface for a Conn that can also restore its session
+// in the middle of a batch, after each statement marked RestoreSession. Without
+// it, a write that holds a user's SQL gets a transaction to itself.
+type Isolator interface {
+	// Isolates reports whether a write with this SQL of a user's can share a
+	// transaction without any effect on the other writes in it. It does not block.
+	//
+	// A Conn that finds out only while the batch runs fails it with
+	// [ErrRolledBack]. Daybook then splits the batch.
+	Isolates(usersSQL []Statement) bool
+}
+
+// Stepper is an optional interface for a Conn that can show results before it
+// commits. Daybook then rolls a refused commit back quietly. Without it, the
+// refusal has to raise an error, which a server writes to its log.
+type Stepper interface {
+	// TransactInSteps is Transact for the statements of all the steps, of which
+	// the last may be empty. After each step but the last, it calls check with
+	// that step's results. If check returns an error, it rolls back, and returns
+	// that error marked with [ErrRolledBack].
+	TransactInSteps(ctx context.Context, steps [][]Statement, check func([]Rows) error) ([]Rows, error)
 }

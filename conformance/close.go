@@ -12,12 +12,12 @@ import (
 func init() {
 	topic("close",
 		testCase{"a store finishes its appends and then refuses every call", func(t *fixture) {
-			s := t.tappedStore()
+			s := t.spiedStore()
 			t.checkClosing(s, s.Close)
 			t.wantLog(t.storeOn(s.db, events.Options{}), 1, 2, 3)
 		}},
 		testCase{"a DB does the same and leaves the caller's Conn open", func(t *fixture) {
-			s := t.tappedStore()
+			s := t.spiedStore()
 			t.checkClosing(s, s.db.Close)
 			t.wantErr(errorOf(s.db.Execute(t.ctx, t.note(1))), core.ErrClosed)
 			t.wantErr(errorOf(events.Open(t.ctx, s.db, events.Options{TablePrefix: t.prefix})), core.ErrClosed)
@@ -30,13 +30,13 @@ func init() {
 }
 
 // checkClosing closes a log with one event, one append in flight and another queued.
-func (t *fixture) checkClosing(s tapped, closeIt func() error) {
+func (t *fixture) checkClosing(s spied, closeIt func() error) {
 	t.addOne(s.Store, input("a", "x"))
 	f := t.follow(t.ctx, s.Store, events.FollowOptions{PollInterval: neverPoll})
 	f.want(1)
 	staged := s.StageAppend(input("a", "late"))
 
-	release := t.holdBatch(s.tap, func() error { return t.tryAdd(s.Store, input("a", "in flight")) })
+	release := t.holdBatch(s.spy, func() error { return t.tryAdd(s.Store, input("a", "in flight")) })
 	queued := t.queueAppend(t.ctx, s.Store, input("a", "queued"))
 	closed := t.background(closeIt)
 	f.wantEnd(events.ErrClosed)
@@ -81,8 +81,8 @@ func (t *fixture) checkClosing(s tapped, closeIt func() error) {
 }
 
 func closeWaitsForCommit(t *fixture) {
-	s, other := t.tappedStore(), t.store()
-	release := t.holdBatch(s.tap, func() error { return errorOf(s.db.Commit(t.ctx, s.StageAppend(input("a", "x")))) })
+	s, other := t.spiedStore(), t.store()
+	release := t.holdBatch(s.spy, func() error { return errorOf(s.db.Commit(t.ctx, s.StageAppend(input("a", "x")))) })
 	var lastAtClose int64
 	closed := t.background(func() (err error) {
 		if err = s.Close(); err == nil {
@@ -97,7 +97,7 @@ func closeWaitsForCommit(t *fixture) {
 }
 
 func closeEndsStalledFollowers(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	stalled := make(chan struct{})
 	stall := func(ctx context.Context, _ func() error) error {
 		stalled <- struct{}{}

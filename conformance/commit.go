@@ -33,7 +33,7 @@ func (t *fixture) commitReplay(db *core.DB, writes ...core.Write) {
 }
 
 func commitRunsInOrder(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	otherLog := t.storeOn(s.db, events.Options{TablePrefix: t.prefix + "b_"})
 	t.createNotes()
 	heard := t.record(s.Store, "")

@@ -109,7 +109,7 @@ func compactionResumes(t *fixture) {
 }
 
 func compactionRechecks(t *fixture) {
-	s, other := t.tappedStore(), t.store()
+	s, other := t.spiedStore(), t.store()
 	t.add(other, history("a", 4)...)
 	s.batches.next(func(_ context.Context, send func() error) error {
 		return errors.Join(errorOf(other.CreateTag(t.ctx, tagInput("a", "fresh", 2))), other.ResetConsumer(t.ctx, "fresh", 3), send())

@@ -155,7 +155,7 @@ func consumerIsReset(t *fixture) {
 }
 
 func consumerStaysLive(t *fixture) {
-	other, s := t.projectedStore(1), t.tappedStore()
+	other, s := t.projectedStore(1), t.spiedStore()
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
 	// The first batch creates the consumer, and the second commits a page.

@@ -176,7 +176,7 @@ func (s sqlSpy) Execute(_ context.Context, statement driver.Statement) (driver.R
 }
 
 func refusesTransactionControl(t *fixture) {
-	conn := &tap{conn: t.Conn}
+	conn := &spy{conn: t.Conn}
 	db := t.dbOn(conn)
 	refused := []driver.Statement{{SQL: "SELECT ?", Args: []any{1.5}}, {SQL: "SELECT ?", Args: []any{[]byte("a")}}}
 	for _, sql := range []string{

@@ -66,7 +66,7 @@ func eraseReportsFailedScrub(t *fixture) {
 }
 
 func eraseRestartsRead(t *fixture) {
-	s, other := t.tappedStore(), t.unscrubbedStore(func() error { return nil })
+	s, other := t.spiedStore(), t.unscrubbedStore(func() error { return nil })
 	t.add(other, input("a", "x"), padded(pageBreaking, input("a", "x")))
 	s.reads.next(followedBy(func() error { return errorOf(other.Erase(t.ctx, "a", events.User("u1"))) }))
 	equal(t, "types", typesOf(t.list(s.Store, "a", 0)), []string{events.TombstoneType})

@@ -57,7 +57,7 @@ func (f follower) wantEnd(want error) {
 }
 
 func followReplaysThenWakes(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	t.add(s.Store, input("a", "x"), input("a", "x"), padded(pageBreaking, input("b", "x")))
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
@@ -75,8 +75,8 @@ func followReplaysThenWakes(t *fixture) {
 }
 
 func followPolls(t *fixture) {
-	// The tap hides notifications, so only polling can tell.
-	s, other := t.tappedStore(), t.storeOn(t.otherDB(), events.Options{})
+	// The spy hides notifications, so only polling can tell.
+	s, other := t.spiedStore(), t.storeOn(t.otherDB(), events.Options{})
 	filtered := t.follow(t.ctx, s.Store, events.FollowOptions{AssetID: "a", TypePrefix: "x", PollInterval: oftenPoll})
 	s.reads.next(followedBy(func() error { return t.tryAdd(other, input("b", "x"), input("a", "x1"), input("a", "y")) }))
 	filtered.want(2)
@@ -107,7 +107,7 @@ func followSkipsNothing(t *fixture) {
 }
 
 func followRidesOutFailures(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	f := t.follow(t.ctx, s.Store, events.FollowOptions{PollInterval: oftenPoll})
 	t.addOne(s.Store, input("a", "x"))
 	f.want(1)

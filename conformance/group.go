@@ -23,9 +23,9 @@ func init() {
 }
 
 // holdAppend holds a batch that appends one event, so that what is queued next forms a group.
-func (t *fixture) holdAppend(s tapped) (release func() error) {
+func (t *fixture) holdAppend(s spied) (release func() error) {
 	t.Helper()
-	return t.holdBatch(s.tap, func() error { return t.tryAdd(s.Store, input("held", "x")) })
+	return t.holdBatch(s.spy, func() error { return t.tryAdd(s.Store, input("held", "x")) })
 }
 
 func (t *fixture) queueAppend(ctx context.Context, s *events.Store, in ...events.Input) (wait func() error) {
@@ -34,7 +34,7 @@ func (t *fixture) queueAppend(ctx context.Context, s *events.Store, in ...events
 }
 
 func groupsWaitingWrites(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	second := t.storeOn(s.db, events.Options{})
 	release := t.holdAppend(s)
 	stored := make([]events.Event, 20)
@@ -63,7 +63,7 @@ func waitAll(waits ...func() error) error {
 }
 
 func groupDecidesSerially(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	release := t.holdAppend(s)
 	add := func(in ...events.Input) func() error { return t.queueAppend(t.ctx, s.Store, in...) }
 	tag := func() func() error {
@@ -97,7 +97,7 @@ func groupDecidesSerially(t *fixture) {
 }
 
 func groupSparesNeighboursOfFailure(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	t.createNotes()
 	heard := t.record(s.Store, "")
 	commit := func(in events.Input, notes ...driver.Statement) func() error {
@@ -121,7 +121,7 @@ func groupSparesNeighboursOfFailure(t *fixture) {
 }
 
 func groupSparesNeighboursOfQuitters(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	release := t.holdAppend(s)
 	early, quitEarly := context.WithCancel(t.ctx)
 	late, quitLate := context.WithCancel(t.ctx)
@@ -149,7 +149,7 @@ func typesOf(all []events.Event) []string {
 }
 
 func groupInDoubtIsNotSplit(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	release := t.holdAppend(s)
 	plain1, plain2 := t.queueAppend(t.ctx, s.Store, input("a", "x")), t.queueAppend(t.ctx, s.Store, input("a", "x"))
 	withKey := t.queueAppend(t.ctx, s.Store, keyed("k", input("a", "x")))
@@ -170,7 +170,7 @@ func groupInDoubtIsNotSplit(t *fixture) {
 
 func groupStaysWithinLimits(t *fixture) {
 	conn, db := t.limitedDB(driver.Limits{BatchStatements: 20, BatchBytes: 40_000})
-	s := tapped{t.storeOn(db, events.Options{}), conn, db}
+	s := spied{t.storeOn(db, events.Options{}), conn, db}
 	release := t.holdAppend(s)
 	waits := generate(8, func(i int) func() error {
 		return t.queueAppend(t.ctx, s.Store, keyed(awkwardTexts[i], padded(5000, input("a", "x"))))

@@ -23,7 +23,7 @@ func nestedJSON(depth int) json.RawMessage {
 }
 
 func refusesBadInput(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	refused := func(field string, err error) {
 		t.Helper()
 		t.wantNaming(err, events.ErrInvalidInput, field)

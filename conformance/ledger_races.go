@@ -87,7 +87,7 @@ func racesForClaims(t *fixture) {
 // inOneGroup makes writes wait together behind another, and returns their errors.
 func (t *fixture) inOneGroup(writes func(b books) []func(context.Context) error) []error {
 	t.Helper()
-	conn := &tap{conn: t.Conn}
+	conn := &spy{conn: t.Conn}
 	b := t.booksOn(t.dbOn(conn))
 	calls := writes(b)
 	release := t.holdBatch(conn, func() error { return errorOf(b.Claim(t.ctx, "s", "first", later(1))) })
@@ -138,7 +138,7 @@ func groupedChargesRunInTurn(t *fixture) {
 }
 
 func lostChargeIsNotRepeated(t *fixture) {
-	conn := &tap{conn: t.Conn}
+	conn := &spy{conn: t.Conn}
 	b := t.booksOn(t.dbOn(conn))
 	b.open(uncapped("a"))
 	conn.batches.take()
@@ -170,7 +170,7 @@ func commitMovesCharges(t *fixture) {
 }
 
 func commitMovesNewCharge(t *fixture) {
-	conn := &tap{conn: t.Conn}
+	conn := &spy{conn: t.Conn}
 	db := t.dbOn(conn)
 	b, other := t.booksOn(db), t.books()
 	other.open(uncapped("a"))

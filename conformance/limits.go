@@ -23,7 +23,7 @@ func init() {
 }
 
 // limitedDB returns a DB whose dialect has these limits where they are set, on a Conn that fails the case if they are passed.
-func (t *fixture) limitedDB(limits driver.Limits) (*tap, *core.DB) {
+func (t *fixture) limitedDB(limits driver.Limits) (*spy, *core.DB) {
 	dialect := t.Dialect
 	own := &dialect.Limits
 	dialect.Limits = driver.Limits{
@@ -31,7 +31,7 @@ func (t *fixture) limitedDB(limits driver.Limits) (*tap, *core.DB) {
 		ValueBytes: cmp.Or(limits.ValueBytes, own.ValueBytes), BatchBytes: cmp.Or(limits.BatchBytes, own.BatchBytes),
 		BatchStatements: cmp.Or(limits.BatchStatements, own.BatchStatements),
 	}
-	conn := &tap{conn: limitWatch{t.Conn, t, dialect.Limits}}
+	conn := &spy{conn: limitWatch{t.Conn, t, dialect.Limits}}
 	db := core.New(conn, dialect, core.Options{})
 	t.Cleanup(func() { t.ok(db.Close()) })
 	return conn, db

@@ -27,7 +27,7 @@ var (
 )
 
 func retriesTransientFailures(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	s.batches.next(failing(errTransient), failing(errTransient))
 	t.addOne(s.Store, input("a", "x"))
 	s.reads.next(losingReply(driver.Mark(errInjected, driver.ErrRetryable)))
@@ -49,7 +49,7 @@ func retriesTransientFailures(t *fixture) {
 	t.wantErr(err, errInjected)
 	t.wantDefinite(err)
 
-	impatient := core.New(s.tap, t.Dialect, core.Options{RetryTimeout: -1})
+	impatient := core.New(s.spy, t.Dialect, core.Options{RetryTimeout: -1})
 	defer impatient.Close()
 	s.batches.next(failing(errTransient))
 	t.wantErr(errorOf(impatient.Transact(t.ctx, []driver.Statement{{SQL: "SELECT 1 AS one"}})), errInjected)
@@ -57,7 +57,7 @@ func retriesTransientFailures(t *fixture) {
 }
 
 func lostReplyIsUnknown(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	t.createNotes()
 	rejected := t.recordRejections(s.Store)
 	// That trying again may help does not make it safe.
@@ -86,7 +86,7 @@ func lostReplyIsUnknown(t *fixture) {
 }
 
 func contextEndsInFlight(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	for _, in := range []events.Input{input("a", "x"), keyed("k", input("a", "x"))} {
 		ctx, cancel := context.WithCancel(t.ctx)
 		// Not every driver's error matches the context's.
@@ -103,7 +103,7 @@ func contextEndsInFlight(t *fixture) {
 }
 
 func repeatsKeyedAppends(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	heard := t.record(s.Store, "")
 	s.batches.next(losingReply(errInjected), losingReply(errInjected))
 	stored := t.add(s.Store, keyed("1", expecting(0, input("a", "x"))), keyed("2", input("b", "x")))
@@ -119,7 +119,7 @@ func repeatsKeyedAppends(t *fixture) {
 }
 
 func failedRepeatStaysUnknown(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	wantUnknown := func(err error) {
 		t.Helper()
 		t.wantErr(err, core.ErrOutcomeUnknown)

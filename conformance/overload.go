@@ -11,8 +11,8 @@ func init() {
 }
 
 func survivesOverload(t *fixture) {
-	s := t.tappedStore()
-	release := t.holdBatch(s.tap, func() error { return t.tryAdd(s.Store, input("a", "first")) })
+	s := t.spiedStore()
+	release := t.holdBatch(s.spy, func() error { return t.tryAdd(s.Store, input("a", "first")) })
 	patient := t.queue(t.ctx, func(ctx context.Context) error { return errorOf(s.Append(ctx, input("a", "patient"))) })
 
 	// The backend stays stalled until all have returned, so only their deadlines can end the calls.

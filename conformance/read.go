@@ -115,7 +115,7 @@ func prefixIsLiteral(t *fixture) {
 }
 
 func pagesLongLog(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	stored := t.add(s.Store, slices.Repeat(stream("a", "x"), 1100)...)
 	t.wantEvents("the stream", t.list(s.Store, "a", 1), stored[1:])
 	if s.reads.take() < 2 {
@@ -136,7 +136,7 @@ func pagesLargePayloads(t *fixture) {
 }
 
 func slicesAreOneState(t *fixture) {
-	s, other := t.tappedStore(), t.store()
+	s, other := t.spiedStore(), t.store()
 	compact := func(assetID string) error {
 		return errorOf(other.Compact(t.ctx, events.CompactOptions{CheckpointTypes: []string{"snap"}, AssetID: assetID, SkipReclaim: true}))
 	}

@@ -94,7 +94,7 @@ func tagRaceHasOneWinner(t *fixture) {
 }
 
 func tagsArePaged(t *fixture) {
-	s := t.tappedStore()
+	s := t.spiedStore()
 	release := t.holdAppend(s)
 	names := generate(260, strconv.Itoa)
 	waits := generate(len(names), func(i int) func() error {

@@ -186,7 +186,7 @@ func unfinishedImportIsRefused(t *fixture) {
 
 	// This one dies with every record stored, just before it would let the stores be opened.
 	errDied := driver.Mark(errors.New("died"), driver.ErrRolledBack)
-	conn := &tap{conn: t.Conn}
+	conn := &spy{conn: t.Conn}
 	_, err := t.dbOn(conn).Import(t.ctx, strings.NewReader(file), core.TransferOptions{Progress: func(done, total int64) {
 		if done > 0 && done == total {
 			conn.batches.next(failing(errDied))

@@ -66,7 +66,7 @@ func txFollowsCaller(t *fixture) {
 func txSurvivesFailure(t *fixture) {
 	s := t.storeForTx()
 	tx := t.beginTx()
-	conn := &tap{conn: tx.Conn}
+	conn := &spy{conn: tx.Conn}
 	bound := s.WithTx(conn)
 	t.addOne(bound, input("a", "x"))
 	t.wantConflict(t.tryAdd(bound, expecting(0, input("a", "x"))), "a", 0, 1)
@@ -87,7 +87,7 @@ func txSurvivesFailure(t *fixture) {
 
 func txLocksLog(t *fixture) {
 	s := t.storeForTx()
-	outside := t.tappedStore()
+	outside := t.spiedStore()
 	tx := t.beginTx()
 	t.addOne(s.WithTx(tx.Conn), input("a", "inside"))
 

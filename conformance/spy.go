@@ -10,18 +10,18 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
-// tap is a Conn that counts requests, and lets a case step in on them. It hides
+// spy is a Conn that counts requests, and lets a case step in on them. It hides
 // the optional interfaces of the Conn that it wraps.
-type tap struct {
+type spy struct {
 	conn           driver.Conn
-	reads, batches tapLine
+	reads, batches spyRequests
 }
 
 // hook stands in for one request. It may call send, and returns the error to report.
 type hook func(ctx context.Context, send func() error) error
 
-// tapLine is the requests of one kind.
-type tapLine struct {
+// spyRequests is the requests of one kind.
+type spyRequests struct {
 	count atomic.Int64
 
 	mu    sync.Mutex
@@ -29,16 +29,16 @@ type tapLine struct {
 }
 
 // next gives each of the coming requests a hook. A nil one lets its request pass.
-func (l *tapLine) next(hooks ...hook) {
+func (l *spyRequests) next(hooks ...hook) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.hooks = append(l.hooks, hooks...)
 }
 
 // take returns the number of requests since it was last called.
-func (l *tapLine) take() int64 { return l.count.Swap(0) }
+func (l *spyRequests) take() int64 { return l.count.Swap(0) }
 
-func (l *tapLine) pass(ctx context.Context, send func() error) error {
+func (l *spyRequests) pass(ctx context.Context, send func() error) error {
 	l.count.Add(1)
 	var h hook
 	l.mu.Lock()
@@ -52,7 +52,7 @@ func (l *tapLine) pass(ctx context.Context, send func() error) error {
 	return h(ctx, send)
 }
 
-func (c *tap) Execute(ctx context.Context, s driver.Statement) (rows driver.Rows, err error) {
+func (c *spy) Execute(ctx context.Context, s driver.Statement) (rows driver.Rows, err error) {
 	err = c.reads.pass(ctx, func() (err error) {
 		rows, err = c.conn.Execute(ctx, s)
 		return err
@@ -60,7 +60,7 @@ func (c *tap) Execute(ctx context.Context, s driver.Statement) (rows driver.Rows
 	return rows, err
 }
 
-func (c *tap) Transact(ctx context.Context, batch []driver.Statement) (results []driver.Rows, err error) {
+func (c *spy) Transact(ctx context.Context, batch []driver.Statement) (results []driver.Rows, err error) {
 	err = c.batches.pass(ctx, func() (err error) {
 		results, err = c.conn.Transact(ctx, batch)
 		return err
@@ -86,19 +86,19 @@ func followedBy(then func() error) hook {
 // losingReply reports err for a request that took effect.
 func losingReply(err error) hook { return followedBy(func() error { return err }) }
 
-// tapped is a log whose requests go through a tap.
-type tapped struct {
+// spied is a log whose requests go through a spy.
+type spied struct {
 	*events.Store
-	*tap
+	*spy
 	db *core.DB
 }
 
-// tappedStore opens the case's log through a tap whose counts start at zero.
-func (t *fixture) tappedStore() tapped {
+// spiedStore opens the case's log through a spy whose counts start at zero.
+func (t *fixture) spiedStore() spied {
 	t.Helper()
-	conn := &tap{conn: t.Conn}
+	conn := &spy{conn: t.Conn}
 	db := t.dbOn(conn)
-	s := tapped{t.storeOn(db, events.Options{}), conn, db}
+	s := spied{t.storeOn(db, events.Options{}), conn, db}
 	conn.reads.take()
 	conn.batches.take()
 	return s
@@ -106,7 +106,7 @@ func (t *fixture) tappedStore() tapped {
 
 // holdBatch starts a write and stops its batch on the way to the database, so
 // that later writes queue behind it. release lets it go, and returns its error.
-func (t *fixture) holdBatch(conn *tap, write func() error) (release func() error) {
+func (t *fixture) holdBatch(conn *spy, write func() error) (release func() error) {
 	t.Helper()
 	arrived, open := make(chan struct{}), make(chan struct{})
 	conn.batches.next(func(_ context.Context, send func() error) error {

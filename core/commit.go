@@ -39,7 +39,7 @@ func StageSQL(statements ...driver.Statement) *Staged[[]driver.Rows] {
 			*result = slices.Clone(rows)
 			return nil
 		}
-		return engine.Part{Plan: func(w *engine.Write) { w.Add(keep, checked...) }}, err
+		return engine.Part{Plan: func(w *engine.Write) { w.AddCallers(keep, checked...) }}, err
 	}))
 }
 

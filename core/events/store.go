@@ -21,6 +21,9 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
+// catalog holds all of the package's SQL. Each statement is declared beside the rule that it carries out.
+var catalog sqltext.Catalog
+
 // Options configures a Store. The zero value is ready to use.
 type Options struct {
 	TablePrefix string           // default "daybook_"; each prefix is a log of its own
@@ -39,6 +42,7 @@ type Store struct {
 // shared is what a Store has in common with its views of callers' transactions.
 type shared struct {
 	prefix     sqltext.Prefix
+	expander   *sqltext.Expander
 	logTable   string
 	clock      func() time.Time
 	types      payloadTypes
@@ -83,6 +87,7 @@ func newStore(db *core.DB, opts Options) (*Store, error) {
 	if s.clock == nil {
 		s.clock = time.Now
 	}
+	s.expander = sqltext.NewExpander(s.engine.Dialect(), prefix)
 	s.appendSQL = newAppendSQL(s.engine.Dialect(), prefix)
 	return s, nil
 }
@@ -128,6 +133,23 @@ func (s *Store) beginWrite() error {
 
 // now returns the time as it will be read back.
 func (s *shared) now() time.Time { return time.UnixMilli(s.clock().UnixMilli()).UTC() }
+
+// bind returns a statement of the catalog for this log.
+func (s *shared) bind(t *sqltext.Template, args sqltext.Args) driver.Statement {
+	return s.expander.Bind(t, args)
+}
+
+// selectRows runs a statement of the catalog that only reads.
+func (s *Store) selectRows(ctx context.Context, t *sqltext.Template, args sqltext.Args) ([][]any, error) {
+	if err := s.checkOpen(); err != nil {
+		return nil, err
+	}
+	rows, err := s.engine.Read(ctx, s.bind(t, args))
+	if err != nil {
+		return nil, fmt.Errorf("events: %w", err)
+	}
+	return rows, nil
+}
 
 // sql returns a fixed template with its {tables} named.
 func (s *shared) sql(template string) string {
@@ -184,6 +206,19 @@ func (s *Store) change(ctx context.Context, w *engine.Write, template string, ar
 		changed = len(results[0].Values)
 		return nil
 	}, s.statement(template, args...))
+	if err := s.run(ctx, w); err != nil {
+		return 0, err
+	}
+	return int64(changed), nil
+}
+
+// changeRows runs w with one more statement, and returns how many rows that returned.
+func (s *Store) changeRows(ctx context.Context, w *engine.Write, t *sqltext.Template, args sqltext.Args) (int64, error) {
+	var changed int
+	w.Add(func(results []driver.Rows) error {
+		changed = len(results[0].Values)
+		return nil
+	}, s.bind(t, args))
 	if err := s.run(ctx, w); err != nil {
 		return 0, err
 	}

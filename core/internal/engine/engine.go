@@ -138,6 +138,13 @@ func (e *Engine) runInTx(ctx context.Context, w *Write) error {
 	return b.decode(results)[0]
 }
 
+// Read returns the rows of a statement that only reads, retrying what is transient.
+func (e *Engine) Read(ctx context.Context, s driver.Statement) ([][]any, error) {
+	s.ReadOnly = true
+	rows, err := e.Execute(ctx, s)
+	return rows.Values, err
+}
+
 // Query returns the rows of a read, retrying what is transient.
 func (e *Engine) Query(ctx context.Context, sql string, args ...any) ([][]any, error) {
 	rows, err := e.Execute(ctx, driver.Statement{SQL: sql, Args: args, ReadOnly: true})

@@ -94,6 +94,11 @@ func (w *Write) Add(decode func([]driver.Rows) error, statements ...driver.State
 	}
 }
 
+// AddCallers is Add for statements that a user wrote, and that CheckCallers has passed.
+func (w *Write) AddCallers(decode func([]driver.Rows) error, statements ...driver.Statement) {
+	w.Add(decode, statements...)
+}
+
 // A Merger plans many writes of one kind together, in fewer statements than they would need apart.
 type Merger interface {
 	// Merge adds to w the statements for items, in any order, and no guard but by Assume.

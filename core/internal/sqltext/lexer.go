@@ -1,4 +1,3 @@
-// Package sqltext works on SQL as text: placeholders, table names and bound lists.
 package sqltext
 
 import (

@@ -9,153 +9,216 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
-// Columns describes a list: rows that are bound to a statement and read there
-// as a table. Its SQL is the same for any number of rows, so it is prepared
-// once and never nears a limit on parameters.
-type Columns []Column
-
-// Column is one column of a list.
-type Column struct{ name, sqlType string }
-
-// TextColumn returns a column of text without NUL.
-func TextColumn(name string) Column { return Column{name, "TEXT"} }
-
-// IntColumn returns a column of 64-bit integers.
-func IntColumn(name string) Column { return Column{name, "BIGINT"} }
-
-// Select returns a query for the rows that a [List] binds, in no promised order.
-func (columns Columns) Select(style driver.Lists) string {
-	if style == driver.ArrayLists {
-		// In the select list they advance in step, without the tuple store that each would get in FROM.
-		return "SELECT " + columns.join(func(_ int, c Column) string { return "unnest(CAST(? AS " + c.sqlType + "[])) AS " + c.name })
-	}
-	fields := columns.join(func(i int, c Column) string { return fmt.Sprintf("value ->> %d AS %s", i, c.name) })
-	return "SELECT " + fields + " FROM json_each(?)"
-}
-
-// SelectForLookup is Select for rows that are then looked up in a table by its
-// key. notNull names one of the text columns.
+// List is rows that are bound to a statement and read there as a table, in no
+// promised order. A statement binds only the columns that it names, and the
+// first of those must never be NULL. Text must not hold a NUL.
 //
-// Its condition is always true, but PostgreSQL expects one row to pass, and so
-// looks each up in the index. Expecting more, it would scan a table that is
-// still small, and keep that plan as the table grows.
-func (columns Columns) SelectForLookup(style driver.Lists, notNull string) string {
-	return "SELECT * FROM (" + columns.Select(style) + ") AS bound WHERE " + notNull + " || '' = " + notNull
-}
-
-// SelectOne returns a query for one row whose values are bound as they are, one parameter each.
-func (columns Columns) SelectOne() string {
-	return "SELECT " + columns.join(func(_ int, c Column) string { return "CAST(? AS " + c.sqlType + ") AS " + c.name })
-}
-
-func (columns Columns) join(format func(int, Column) string) string {
-	parts := make([]string, len(columns))
-	for i, c := range columns {
-		parts[i] = format(i, c)
-	}
-	return strings.Join(parts, ", ")
-}
-
-// List encodes rows for [Columns.Select]. Values are added row by row, in column order.
+// Several rows are encoded as text, which may take six times their size, so a
+// caller bounds their total. One row is bound as it is, so any value fits.
 type List struct {
-	arrays  bool
-	width   int
-	count   int
-	buffers [][]byte // one for each parameter
+	names  []string
+	values []any // row after row
 }
+
+// column is a column of a list as a template declares it.
+type column struct{ name, sqlType string }
 
 // NewList returns an empty list with these columns.
-func (columns Columns) NewList(style driver.Lists) *List {
-	if style == driver.ArrayLists {
-		return &List{arrays: true, width: len(columns), buffers: make([][]byte, len(columns))}
-	}
-	return &List{width: len(columns), buffers: make([][]byte, 1)}
-}
+func NewList(columns ...string) *List { return &List{names: columns} }
 
-// Expect makes room for about so many more rows, each of which is like values.
-func (l *List) Expect(rows int, values []any) {
-	sizes := make([]int, len(l.buffers))
-	for i, value := range values {
-		text, _ := value.(string)
-		sizes[i%len(sizes)] += len(text) + len(text)/8 + 16
-	}
-	for i, size := range sizes {
-		l.buffers[i] = slices.Grow(l.buffers[i], min(rows*size, maxExpectedBytes))
-	}
-}
-
-const maxExpectedBytes = 1 << 20
-
-// Add adds values, each a string, an int64 or nil.
-func (l *List) Add(values ...any) {
+// ListOf returns a list of one column.
+func ListOf[T string | int64](column string, values []T) *List {
+	l := NewList(column)
+	l.Grow(len(values))
 	for _, value := range values {
-		buffer := l.next()
-		switch v := value.(type) {
-		case string:
-			*buffer = l.appendQuoted(*buffer, v)
-		case int64:
-			*buffer = strconv.AppendInt(*buffer, v, 10)
-		case nil:
-			*buffer = append(*buffer, "null"...)
+		l.Add(value)
+	}
+	return l
+}
+
+// Grow makes room for so many more rows.
+func (l *List) Grow(rows int) { l.values = slices.Grow(l.values, rows*len(l.names)) }
+
+// Add adds a row, with one value for each column, of the types that [Args] takes.
+func (l *List) Add(row ...any) {
+	if len(row) != len(l.names) {
+		panic(fmt.Sprintf("sqltext: %d values for the columns %v", len(row), l.names))
+	}
+	for _, value := range row {
+		l.values = append(l.values, driverValue(value))
+	}
+}
+
+// Len returns the number of rows.
+func (l *List) Len() int { return len(l.values) / len(l.names) }
+
+// Encoded returns a list of one column as the dialect binds it, for the SQL that a Dialect itself supplies.
+func (l *List) Encoded(style driver.Lists) string {
+	if style == driver.ArrayLists {
+		return l.encodeArray(0)
+	}
+	return l.encodeJSON([]int{0})
+}
+
+// driverValue returns an argument as one of the types that every Conn takes.
+func driverValue(arg any) any {
+	switch v := arg.(type) {
+	case string, int64, nil:
+		return arg
+	case int:
+		return int64(v)
+	case bool:
+		if v {
+			return int64(1)
+		}
+		return int64(0)
+	}
+	panic(fmt.Sprintf("sqltext: cannot bind a %T", arg))
+}
+
+// writeList writes the subquery that reads a list. appendValues binds its placeholders.
+func (w *writer) writeList(n node) {
+	oneRow := w.chosen(choice{name: n.text, oneRow: true})
+	arrays := w.dialect.Lists == driver.ArrayLists
+
+	fields := make([]string, len(n.columns))
+	for i, c := range n.columns {
+		parameter := w.placeholder(n.text + "." + c.name)
+		switch {
+		case oneRow:
+			fields[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", parameter, c.sqlType, c.name)
+		case arrays:
+			// In the select list the arrays advance in step, without the tuple store that each would get in FROM.
+			fields[i] = fmt.Sprintf("unnest(CAST(%s AS %s[])) AS %s", parameter, c.sqlType, c.name)
 		default:
-			panic("sqltext: a list takes only string, int64 and nil")
+			fields[i] = fmt.Sprintf("value ->> %d AS %s", i, c.name)
 		}
 	}
-}
+	query := "SELECT " + strings.Join(fields, ", ")
 
-// Bytes returns about how much the list will bind.
-func (l *List) Bytes() int {
-	total := 0
-	for _, buffer := range l.buffers {
-		total += len(buffer) + len("[[]]")
-	}
-	return total
-}
-
-// Args returns the list's parameters.
-func (l *List) Args() []any {
 	switch {
-	case l.arrays:
-		args := make([]any, len(l.buffers))
-		for i, buffer := range l.buffers {
-			args[i] = "{" + string(buffer) + "}"
+	case oneRow && arrays:
+		// The limit hides the values from PostgreSQL's planner, which then settles on one plan for all calls.
+		query += " LIMIT 1"
+	case arrays:
+		query = "SELECT * FROM (" + query + ") AS bound WHERE " + rareButTrue(n.columns[0])
+	case !oneRow:
+		query += " FROM json_each(" + w.placeholder(n.text) + ")"
+	}
+	w.sql.WriteString("(" + query + ")")
+}
+
+// rareButTrue returns a condition that every row meets, but that PostgreSQL
+// expects only one to. It therefore looks each row up by an index. Expecting
+// more, it would scan a table that is still small, and keep that plan as the table grows.
+func rareButTrue(c column) string {
+	if c.sqlType == "TEXT" {
+		return c.name + " || '' = " + c.name
+	}
+	return c.name + " + 0 = " + c.name
+}
+
+// appendValues appends what fills the placeholders of writeList.
+func (l *List) appendValues(values []any, columns []column, style driver.Lists) []any {
+	positions := make([]int, len(columns))
+	for i, c := range columns {
+		positions[i] = slices.Index(l.names, c.name)
+		if positions[i] < 0 {
+			panic(fmt.Sprintf("sqltext: no column %s among %v", c.name, l.names))
 		}
-		return args
-	case l.count == 0:
-		return []any{"[]"}
 	}
-	return []any{"[[" + string(l.buffers[0]) + "]]"}
+	switch {
+	case l.Len() == 1:
+		for _, position := range positions {
+			values = append(values, l.values[position])
+		}
+	case style == driver.ArrayLists:
+		for _, position := range positions {
+			values = append(values, l.encodeArray(position))
+		}
+	default:
+		values = append(values, l.encodeJSON(positions))
+	}
+	return values
 }
 
-// next returns the buffer that takes the next value, with its separator written.
-func (l *List) next() *[]byte {
-	column := l.count % l.width
-	buffer, separator := &l.buffers[0], ","
-	if l.arrays {
-		buffer = &l.buffers[column]
-	} else if column == 0 {
-		separator = "],["
+// encodeArray returns one column as a PostgreSQL array literal.
+func (l *List) encodeArray(position int) string {
+	var out strings.Builder
+	out.Grow(l.likelySize(position))
+	out.WriteByte('{')
+	for i := position; i < len(l.values); i += len(l.names) {
+		if i > position {
+			out.WriteByte(',')
+		}
+		writeValue(&out, l.values[i], driver.ArrayLists)
 	}
-	if len(*buffer) > 0 {
-		*buffer = append(*buffer, separator...)
-	}
-	l.count++
-	return buffer
+	out.WriteByte('}')
+	return out.String()
 }
 
-// appendQuoted escapes quotes and backslashes, as both forms need, and control characters for JSON.
-func (l *List) appendQuoted(out []byte, text string) []byte {
-	out = append(out, '"')
+// encodeJSON returns some columns as a JSON array, with an array for each row.
+func (l *List) encodeJSON(positions []int) string {
+	var out strings.Builder
+	out.Grow(l.likelySize(positions...))
+	out.WriteByte('[')
+	for start := 0; start < len(l.values); start += len(l.names) {
+		if start > 0 {
+			out.WriteByte(',')
+		}
+		out.WriteByte('[')
+		for i, position := range positions {
+			if i > 0 {
+				out.WriteByte(',')
+			}
+			writeValue(&out, l.values[start+position], driver.JSONLists)
+		}
+		out.WriteByte(']')
+	}
+	out.WriteByte(']')
+	return out.String()
+}
+
+// likelySize leaves room for punctuation, and for as many quotes as JSON tends to hold.
+func (l *List) likelySize(positions ...int) (size int) {
+	for start := 0; start < len(l.values); start += len(l.names) {
+		for _, position := range positions {
+			text, _ := l.values[start+position].(string)
+			size += len(text) + len(text)/4 + 16
+		}
+	}
+	return size
+}
+
+func writeValue(out *strings.Builder, value any, style driver.Lists) {
+	switch v := value.(type) {
+	case string:
+		writeQuoted(out, v, style)
+	case int64:
+		var digits [20]byte
+		out.Write(strconv.AppendInt(digits[:0], v, 10))
+	default:
+		out.WriteString("null")
+	}
+}
+
+// writeQuoted escapes quotes and backslashes, as both styles need, and control characters for JSON.
+func writeQuoted(out *strings.Builder, text string, style driver.Lists) {
+	out.WriteByte('"')
 	start := 0
 	for i := range len(text) {
-		switch c := text[i]; {
+		c := text[i]
+		switch {
 		case c == '"' || c == '\\':
-			out = append(append(out, text[start:i]...), '\\')
+			out.WriteString(text[start:i])
+			out.WriteByte('\\')
 			start = i
-		case c < ' ' && !l.arrays:
-			out = fmt.Appendf(append(out, text[start:i]...), `\u%04x`, c)
+		case c < ' ' && style == driver.JSONLists:
+			out.WriteString(text[start:i])
+			fmt.Fprintf(out, `\u%04x`, c)
 			start = i + 1
 		}
 	}
-	return append(append(out, text[start:]...), '"')
+	out.WriteString(text[start:])
+	out.WriteByte('"')
 }

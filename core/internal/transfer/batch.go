@@ -32,7 +32,7 @@ type batch struct {
 
 	store Store // of table
 	table *Table
-	list  *sqltext.List // rows of table that are in no statement yet, or nil
+	list  *sqltext.OldList // rows of table that are in no statement yet, or nil
 }
 
 func newBatch(dialect *driver.Dialect) *batch {

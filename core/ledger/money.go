@@ -25,8 +25,8 @@ type Money struct {
 var moneyPattern = regexp.MustCompile(`^([0-9]+)(?:\.([0-9]+))? ([^\pZ\pC]+)$`)
 
 // ParseMoney reads a decimal amount, one space and a currency, such as
-// "0.01 USD". It never rounds: any other form, more than six decimals or more
-// than 2^63-1 micros is [ErrInvalidAmount].
+// "0.01 USD". It never rounds: any other form, a fraction of a micro or more
+// than 2^63-1 micros is [ErrInvalidAmount]. Zeros may follow the sixth decimal.
 func ParseMoney(text string) (Money, error) {
 	refuse := func(problem string) (Money, error) {
 		return Money{}, fmt.Errorf("%w: %.60q %s", ErrInvalidAmount, text, problem)
@@ -38,7 +38,7 @@ func ParseMoney(text string) (Money, error) {
 	if match == nil || check.Name("currency", match[3]) != nil {
 		return refuse(`is not digits, a space and a currency, as in "0.01 USD"`)
 	}
-	units, fraction, currency := match[1], match[2], match[3]
+	units, fraction, currency := match[1], strings.TrimRight(match[2], "0"), match[3]
 	if len(fraction) > decimals {
 		return refuse("has more than six decimals")
 	}

@@ -27,11 +27,22 @@ func TestMoneyParsesAndPrintsExactly(t *testing.T) {
 		}
 	}
 	for _, text := range []string{
-		"0.0000001 USD", "1.0000000 USD", "9223372036854.775808 USD", "-1 USD", "+1 USD", "1e3 USD", "1,5 USD", ".5 USD", "5. USD",
+		"0.0000001 USD", "1.00000010 USD", "9223372036854.775808 USD", "-1 USD", "+1 USD", "1e3 USD", "1,5 USD", ".5 USD", "5. USD",
 		"1", "USD", "", "1  USD", "1 USD\n", "1 US D", "\u0661 USD", "1 \xff",
 	} {
 		if got, err := ledger.ParseMoney(text); !errors.Is(err, ledger.ErrInvalidAmount) {
 			t.Errorf("%q gave %v and error %v, want ErrInvalidAmount", text, got, err)
+		}
+	}
+}
+
+func TestMoneyTakesZerosPastTheSixthDecimal(t *testing.T) {
+	for text, micros := range map[string]int64{
+		"0.010000000 USDC": 10_000, "10.000000000000000000 USDC": 10_000_000, "0.0000010 USDC": 1, "0.0000000 USDC": 0,
+		"9223372036854.775807000 USDC": math.MaxInt64,
+	} {
+		if got, err := ledger.ParseMoney(text); err != nil || got != (ledger.Money{Currency: "USDC", Micros: micros}) {
+			t.Errorf("%q gave %v and error %v, want %d micros", text, got, err, micros)
 		}
 	}
 }

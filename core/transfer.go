@@ -23,8 +23,8 @@ var (
 	ErrDamaged = transfer.ErrDamaged
 )
 
-// Tables names one store for [DB.Export], [DB.Import] and [DB.Verify], without
-// opening it. It comes from events.Tables or ledger.Tables.
+// Tables names one store for [DB.Export], [DB.Import], [DB.Verify] and
+// [DB.Migrate], without opening it. It comes from events.Tables or ledger.Tables.
 type Tables transfer.Source
 
 func sources(stores []Tables) []transfer.Source {

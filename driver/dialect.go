@@ -23,6 +23,9 @@ type Dialect struct {
 	// Tables is a query with one column, name: the tables that an unqualified name can refer to.
 	Tables string
 
+	// Migrations is what adding tables and indexes to a store needs.
+	Migrations Migrations
+
 	// Lock is a statement that takes, in order and until the transaction ends,
 	// a lock for each 64-bit integer in the list bound to its one parameter.
 	// It is empty where a write transaction already excludes all others.

@@ -21,6 +21,7 @@ func Postgres() Dialect {
 		SetBasedInserts: true,
 		// The protocol counts parameters in 16 bits.
 		Limits:       Limits{Parameters: 65535},
+		Migrations:   postgresMigrations,
 		StepRows:     500,
 		PollInterval: 500 * time.Millisecond,
 		Reclaim:      vacuumPostgres,

@@ -22,6 +22,7 @@ func SQLite() Dialect {
 		// A JSON path that does not start with $ is an error that quotes the path.
 		Raise:        `json_extract('{}', %s)`,
 		Limits:       Limits{Parameters: 32766},
+		Migrations:   sqliteMigrations,
 		StepRows:     200,
 		PollInterval: 100 * time.Millisecond,
 		Reclaim:      reclaimSQLite,

@@ -17,6 +17,7 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/core/internal/schema"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
@@ -43,6 +44,7 @@ type Store struct {
 type shared struct {
 	prefix     sqltext.Prefix
 	expander   *sqltext.Expander
+	migrations *schema.Tracker
 	logTable   string
 	clock      func() time.Time
 	types      payloadTypes
@@ -58,14 +60,14 @@ type shared struct {
 	writing sync.WaitGroup
 }
 
-// Open opens the log in db, and creates its tables if they are missing. On an
-// up-to-date database it only reads.
+// Open opens the log in db, creates its tables if they are missing, and applies
+// the quick migrations if it may. On an up-to-date database it only reads.
 func Open(ctx context.Context, db *core.DB, opts Options) (*Store, error) {
 	s, err := newStore(db, opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := tables.Ensure(ctx, s.engine, s.prefix, !opts.NoCreate); err != nil {
+	if err := s.migrations.Open(ctx, s.engine); err != nil {
 		return nil, fmt.Errorf("events: %w", err)
 	}
 	return s, nil
@@ -78,10 +80,11 @@ func newStore(db *core.DB, opts Options) (*Store, error) {
 		return nil, invalid(err)
 	}
 	s := &Store{engine: (*engine.Engine)(db), shared: &shared{
-		prefix:   prefix,
-		logTable: prefix.Name("event_log"),
-		clock:    opts.Clock,
-		types:    opts.Schema.snapshot(),
+		prefix:     prefix,
+		migrations: tables.NewTracker(prefix, !opts.NoCreate),
+		logTable:   prefix.Name("event_log"),
+		clock:      opts.Clock,
+		types:      opts.Schema.snapshot(),
 	}}
 	s.closing, s.stop = context.WithCancel(context.Background())
 	if s.clock == nil {

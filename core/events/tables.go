@@ -6,13 +6,17 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
+// tables starts as format 1, which is frozen. Each later migration adds itself, in a file of its own.
+//
 // There is no table of stream heads. Neither compaction nor Erase removes an
 // asset's newest event, so its version is one index lookup away, and an append
 // writes only a row, an index entry and the log's head.
-var tables = schema.Store{
-	FormatTable: "event_format",
-	Format:      1,
-	Tables:      []string{"event_log", "events", "event_keys", "event_tags", "event_consumers"},
+var tables = schema.New(schema.Definition{
+	MigrationsTable: "event_migrations",
+	GrantsLike:      "event_consumers",
+	FormatTable:     "event_format",
+	Format:          1,
+	Tables:          []string{"event_log", "events", "event_keys", "event_tags", "event_consumers"},
 	DDL: []string{
 		// The head of the log. removed counts the events that compaction and
 		// Erase have taken, and so also serves as the epoch of paged reads.
@@ -76,10 +80,11 @@ var tables = schema.Store{
   updated_at <integer> NOT NULL
 ) <keyed options>`,
 	},
-}
+})
 
 // DDL returns the statements that create the log's tables, for a migration
 // tool. Running them twice is harmless. An empty prefix is the default.
+// [core.Tables.Migrations] gives the same statements step by step.
 func DDL(dialect driver.Dialect, tablePrefix string) ([]string, error) {
 	prefix, err := sqltext.ParsePrefix(tablePrefix)
 	if err != nil {

@@ -20,7 +20,7 @@ var exportLayout = &transfer.Layout{
 	Name:     "events",
 	Title:    "event log",
 	Position: 2,
-	Schema:   &tables,
+	Schema:   tables,
 	Tables:   []*transfer.Table{headRecords, consumerRecords, tagRecords, keyRecords, eventRecords},
 	Joins:    []*transfer.Table{keyedContent},
 	Rules:    logRules,

@@ -17,6 +17,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/schema"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
@@ -41,16 +42,18 @@ type shared struct {
 	clock  func() time.Time
 	sql    statements
 	links  links
+
+	migrations *schema.Tracker
 }
 
-// Open opens the ledger in db, and creates its tables if they are missing. On
-// an up-to-date database it only reads.
+// Open opens the ledger in db, creates its tables if they are missing, and applies
+// the quick migrations if it may. On an up-to-date database it only reads.
 func Open(ctx context.Context, db *core.DB, opts Options) (*Ledger, error) {
 	l, err := newLedger(db, opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := tables.Ensure(ctx, l.engine, l.prefix, !opts.NoCreate); err != nil {
+	if err := l.migrations.Open(ctx, l.engine); err != nil {
 		return nil, ownError(err)
 	}
 	return l, nil
@@ -63,6 +66,7 @@ func newLedger(db *core.DB, opts Options) (*Ledger, error) {
 		return nil, invalid(err)
 	}
 	l := &Ledger{engine: (*engine.Engine)(db), shared: &shared{prefix: prefix, clock: opts.Clock}}
+	l.migrations = tables.NewTracker(prefix, !opts.NoCreate)
 	if l.clock == nil {
 		l.clock = time.Now
 	}

@@ -6,10 +6,13 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
-var tables = schema.Store{
-	FormatTable: "ledger_format",
-	Format:      1,
-	Tables:      []string{"authorizations", "charges", "charge_transitions", "claims"},
+// tables starts as format 1, which is frozen. Each later migration adds itself, in a file of its own.
+var tables = schema.New(schema.Definition{
+	MigrationsTable: "ledger_migrations",
+	GrantsLike:      "charges",
+	FormatTable:     "ledger_format",
+	Format:          1,
+	Tables:          []string{"authorizations", "charges", "charge_transitions", "claims"},
 	DDL: []string{
 		// unreleased counts the charges whose payment is not released. With it and
 		// the totals, judging a new charge reads none of the earlier ones.
@@ -17,7 +20,7 @@ var tables = schema.Store{
   id                <text> PRIMARY KEY,
   rail              <text> NOT NULL,
   payer             <text> NOT NULL,
-  kind              <text> NOT NULL CHECK ` + oneOfSQL("kind", kinds) + `,
+  kind              <text> NOT NULL CHECK (kind = 'single' OR kind = 'reusable'),
   limit_currency    <text>,
   limit_micros      <integer> CHECK (limit_micros >= 0),
   reserved_currency <text> NOT NULL,
@@ -48,10 +51,10 @@ var tables = schema.Store{
   created_at           <integer> NOT NULL,
   updated_at           <integer> NOT NULL,
   currency             <text> NOT NULL,
-  payment              <text> NOT NULL CHECK ` + oneOfSQL("payment", paymentStates) + `,
-  fulfillment          <text> NOT NULL CHECK ` + oneOfSQL("fulfillment", fulfillmentStates) + `,
-  pending              <text> CHECK ` + oneOfSQL("pending", operations) + `,
-  flow                 <text> NOT NULL CHECK ` + oneOfSQL("flow", flows) + `,
+  payment              <text> NOT NULL CHECK (payment = 'failed' OR payment = 'refund_pending' OR payment = 'refunded' OR payment = 'released' OR payment = 'reserved' OR payment = 'settled' OR payment = 'settling' OR payment = 'unknown'),
+  fulfillment          <text> NOT NULL CHECK (fulfillment = 'completed' OR fulfillment = 'failed' OR fulfillment = 'pending' OR fulfillment = 'running'),
+  pending              <text> CHECK (pending = 'settle' OR pending = 'refund'),
+  flow                 <text> NOT NULL CHECK (flow = 'authorization' OR flow = 'upfront' OR flow = 'escrow'),
   payer                <text> NOT NULL,
   request_id           <text> NOT NULL,
   resource             <text> NOT NULL,
@@ -65,16 +68,16 @@ var tables = schema.Store{
 		`CREATE INDEX IF NOT EXISTS {charges_authorization_idx} ON {charges} (authorization_id)`,
 		`CREATE INDEX IF NOT EXISTS {charges_payer_created_idx} ON {charges} (payer, created_at)`,
 		`CREATE INDEX IF NOT EXISTS {charges_pending_idx} ON {charges} (updated_at, id)
-  WHERE ` + notTerminalSQL,
+  WHERE NOT ((payment = 'failed' OR payment = 'refunded' OR payment = 'released') OR payment = 'settled' AND fulfillment = 'completed')`,
 
 		`CREATE TABLE IF NOT EXISTS {charge_transitions} (
   charge_id     <text> NOT NULL REFERENCES {charges} (id),
   version       <integer> NOT NULL CHECK (version >= 1),
   amount_micros <integer> NOT NULL CHECK (amount_micros >= 0),
   at            <integer> NOT NULL,
-  payment       <text> NOT NULL CHECK ` + oneOfSQL("payment", paymentStates) + `,
-  fulfillment   <text> NOT NULL CHECK ` + oneOfSQL("fulfillment", fulfillmentStates) + `,
-  pending       <text> CHECK ` + oneOfSQL("pending", operations) + `,
+  payment       <text> NOT NULL CHECK (payment = 'failed' OR payment = 'refund_pending' OR payment = 'refunded' OR payment = 'released' OR payment = 'reserved' OR payment = 'settled' OR payment = 'settling' OR payment = 'unknown'),
+  fulfillment   <text> NOT NULL CHECK (fulfillment = 'completed' OR fulfillment = 'failed' OR fulfillment = 'pending' OR fulfillment = 'running'),
+  pending       <text> CHECK (pending = 'settle' OR pending = 'refund'),
   PRIMARY KEY (charge_id, version)
 ) <keyed options>`,
 
@@ -86,10 +89,11 @@ var tables = schema.Store{
 ) <keyed options>`,
 		`CREATE INDEX IF NOT EXISTS {claims_expires_idx} ON {claims} (expires_at)`,
 	},
-}
+})
 
 // DDL returns the statements that create the ledger's tables, for a migration
 // tool. Running them twice is harmless. An empty prefix is the default.
+// [core.Tables.Migrations] gives the same statements step by step.
 func DDL(dialect driver.Dialect, tablePrefix string) ([]string, error) {
 	prefix, err := sqltext.ParsePrefix(tablePrefix)
 	if err != nil {

@@ -12,7 +12,7 @@ var exportLayout = &transfer.Layout{
 	Name:     "ledger",
 	Title:    "ledger",
 	Position: 1,
-	Schema:   &tables,
+	Schema:   tables,
 	Tables:   []*transfer.Table{authorizationRecords, chargeRecords, historyRecords, claimRecords},
 	Rules:    ledgerRules,
 }

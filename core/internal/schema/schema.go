@@ -1,17 +1,53 @@
-// Package schema creates a store's tables and checks their format version.
+// Package schema creates a store's tables, migrates them, and checks their format.
+//
+// # Migrations
+//
+// A store is the sum of its migrations, each a piece of frozen DDL with a
+// number. The event log and the ledger share one sequence of numbers, so that
+// one number says how far a database has come. Migration 1 is format 1, and
+// migration 2 is the table that records the others.
+//
+// A migration only adds tables and indexes, and none but the first is needed to
+// open a store. Older code therefore runs beside newer code, and newer code runs
+// on tables that nobody has migrated. There are two kinds:
+//
+//   - A quick migration creates empty tables. [Store.Open] applies it if it may.
+//   - An index over existing rows takes time, so [Store.Migrate] builds it. A new
+//     store has it from the start, unless it is optional.
+//
+// Code that needs a migration asks the store's [Tracker] for it.
+//
+// # Formats
+//
+// The format number is another matter: it says which code may open the store.
+// Migrating leaves it at 1. The first use of a feature that older code would get
+// wrong raises it in the same commit, with a statement such as
+//
+//	UPDATE {ledger_format} SET version = 2 WHERE version < 2
+//
+// and [Definition.Format] says how high this code may find it.
+//
+// # Adding a migration
+//
+// Declare it in a file of its own in the store's package, with the next number:
+//
+//	var notesMigration = tables.Add(schema.Migration{
+//		Number: 12, Name: "notes", Tables: []string{"event_notes"},
+//		DDL: []string{`CREATE TABLE IF NOT EXISTS {event_notes} (…) <keyed options>`},
+//	})
+//
+// Then write its golden files with go test ./core -run Frozen -freeze, and
+// describe its rows to package transfer with Layout.Add.
 package schema
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/daybook/daybook/core/internal/engine"
-	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
@@ -21,28 +57,143 @@ var (
 	ErrNoSchema         = errors.New("the store's tables do not exist")
 	ErrNewerFormat      = errors.New("the store's format is newer than this version of Daybook")
 	ErrImportIncomplete = errors.New("an import was interrupted; run it again")
+	ErrNeedsMigration   = errors.New("the store needs a migration")
 )
 
-// Store describes the tables of one store.
-type Store struct {
-	// FormatTable names, without the prefix, the table that this package adds
-	// to record the format: one row of (id, version, importing).
-	FormatTable string
-	// Format is the version that this code reads and writes.
-	Format int64
-	// Tables names the other tables, without the prefix.
+// Migration is one step in the history of a store's tables. Once released, it never changes.
+//
+// In its SQL, {name} is a prefixed name; <text>, <integer>, <options> and
+// <keyed options> are the dialect's words; and <json column> is the dialect's
+// check that a column holds JSON or NULL.
+type Migration struct {
+	Number int64
+	// Name is how users know it, and how they choose an optional index.
+	Name string
+
+	// Tables names, without the prefix, the tables that a quick migration creates.
 	Tables []string
-	// DDL creates them, and is harmless to run twice. {name} is a prefixed
-	// name; <text>, <integer>, <options> and <keyed options> are the dialect's
-	// words; <json column> is its check that a column holds JSON or NULL.
+	// DDL creates them and their indexes, and is harmless to run twice. It must
+	// not mention an older table, not even in a foreign key: that would lock the
+	// table, and Open would hold up its writers.
 	DDL []string
+
+	// Index is set, in place of Tables and DDL, for an index over existing rows.
+	Index *Index
+	// Optional says that the index is built only for those who ask for it.
+	Optional bool
+}
+
+// Index is an index over a table that may have rows already.
+type Index struct {
+	Name, Table string // without the prefix
+	Columns     string // all that follows the table's name, such as "(payer, created_at)"
+}
+
+// Definition describes format 1 of a store.
+type Definition struct {
+	// FormatTable and MigrationsTable name, without the prefix, the tables that
+	// this package adds. The first has one row of (id, version, importing).
+	FormatTable, MigrationsTable string
+	// Format is the highest format number that this code reads and writes.
+	Format int64
+	// Tables and DDL are as in a Migration.
+	Tables []string
+	DDL    []string
+	// GrantsLike is the table of format 1 whose privileges a later table is given.
+	GrantsLike string
+}
+
+// Store describes the tables of one kind of store.
+type Store struct {
+	Definition
+	migrations []*Migration // in order
+}
+
+// New returns a Store with migrations 1 and 2.
+func New(d Definition) *Store {
+	s := &Store{Definition: d}
+	s.Add(Migration{
+		Number: 1, Name: "format-1", Tables: append([]string{d.FormatTable}, d.Tables...),
+		DDL: append(slices.Clone(d.DDL), `CREATE TABLE IF NOT EXISTS {`+d.FormatTable+`} (
+  id        <integer> PRIMARY KEY CHECK (id = 1),
+  version   <integer> NOT NULL,
+  importing <integer> NOT NULL
+) <options>`),
+	})
+	s.Add(Migration{
+		Number: 2, Name: "migrations", Tables: []string{d.MigrationsTable},
+		DDL: []string{`CREATE TABLE IF NOT EXISTS {` + d.MigrationsTable + `} (
+  number <integer> PRIMARY KEY,
+  name   <text> NOT NULL
+) <options>`},
+	})
+	return s
+}
+
+// Add adds a migration while the store's package is initialised. It panics if the number is taken.
+func (s *Store) Add(m Migration) *Migration {
+	place, taken := slices.BinarySearchFunc(s.migrations, m.Number, func(other *Migration, number int64) int {
+		return cmp.Compare(other.Number, number)
+	})
+	if taken {
+		panic(fmt.Sprintf("schema: two migrations have the number %d", m.Number))
+	}
+	s.migrations = slices.Insert(s.migrations, place, &m)
+	return &m
+}
+
+// Migrations returns all of the store's migrations, in order.
+func (s *Store) Migrations() []*Migration { return slices.Clone(s.migrations) }
+
+// Statements returns the DDL of a new store: every migration that is not optional.
+func (s *Store) Statements(dialect *driver.Dialect, prefix sqltext.Prefix) []string {
+	var statements []string
+	for _, m := range s.migrations {
+		if !m.Optional {
+			statements = append(statements, s.StatementsOf(m, dialect, prefix)...)
+		}
+	}
+	return statements
+}
+
+// StatementsOf returns the DDL of one migration, which may run in a transaction.
+// Its record comes last, so a migration that stops halfway does not pass for a whole one.
+func (s *Store) StatementsOf(m *Migration, dialect *driver.Dialect, prefix sqltext.Prefix) []string {
+	ddl := slices.Clone(m.DDL)
+	if m.Index != nil {
+		ddl = []string{m.Index.create("CREATE INDEX")}
+	}
+	return spell(dialect, prefix, append(ddl, s.record(m))...)
+}
+
+// ConcurrentStatementsOf returns DDL that builds a migration's index beside
+// writers, outside any transaction. It is nil if there is no such way.
+func (s *Store) ConcurrentStatementsOf(m *Migration, dialect *driver.Dialect, prefix sqltext.Prefix) []string {
+	concurrently := dialect.Migrations.Concurrently
+	if m.Index == nil || concurrently == "" {
+		return nil
+	}
+	// IF NOT EXISTS would take the invalid remains of a failed build for the index.
+	drop := "DROP INDEX " + concurrently + " IF EXISTS {" + m.Index.Name + "}"
+	return spell(dialect, prefix, drop, m.Index.create("CREATE INDEX "+concurrently), s.record(m))
+}
+
+func (i *Index) create(verb string) string {
+	return fmt.Sprintf("%s IF NOT EXISTS {%s} ON {%s} %s", verb, i.Name, i.Table, i.Columns)
+}
+
+// record returns the statement that marks a migration as applied.
+func (s *Store) record(m *Migration) string {
+	if m.Number == 1 {
+		return "INSERT INTO {" + s.FormatTable + "} (id, version, importing) VALUES (1, 1, 0) ON CONFLICT DO NOTHING"
+	}
+	return fmt.Sprintf("INSERT INTO {%s} (number, name) VALUES (%d, '%s') ON CONFLICT DO NOTHING", s.MigrationsTable, m.Number, m.Name)
 }
 
 var jsonCheckPattern = regexp.MustCompile(` <json (\w+)>`)
 
-// Statements returns the DDL in a dialect. The format is recorded last, so a
-// migration that stops halfway does not pass for a whole one.
-func (s *Store) Statements(dialect *driver.Dialect, prefix sqltext.Prefix) []string {
+// spell puts DDL into a dialect's words.
+func spell(dialect *driver.Dialect, prefix sqltext.Prefix, ddl ...string) []string {
 	types := &dialect.Types
 	words := strings.NewReplacer("<text>", types.Text, "<integer>", types.Integer,
 		"<options>", types.TableOptions, "<keyed options>", types.KeyedTableOptions)
@@ -51,106 +202,10 @@ func (s *Store) Statements(dialect *driver.Dialect, prefix sqltext.Prefix) []str
 		// Before SQLite 3.45, json_valid(NULL) is 0.
 		jsonCheck = " CHECK (${1} IS NULL OR " + fmt.Sprintf(types.ValidJSON, "${1}") + ")"
 	}
-
-	statements := append(slices.Clone(s.DDL),
-		`CREATE TABLE IF NOT EXISTS {`+s.FormatTable+`} (
-  id        <integer> PRIMARY KEY CHECK (id = 1),
-  version   <integer> NOT NULL,
-  importing <integer> NOT NULL
-) <options>`,
-		`INSERT INTO {`+s.FormatTable+`} (id, version, importing) VALUES (1, `+strconv.FormatInt(s.Format, 10)+`, 0) ON CONFLICT DO NOTHING`)
-	for i, sql := range statements {
-		statements[i] = strings.TrimSpace(prefix.Expand(words.Replace(jsonCheckPattern.ReplaceAllString(sql, jsonCheck))))
+	statements := make([]string, len(ddl))
+	for i, sql := range ddl {
+		sql = jsonCheckPattern.ReplaceAllString(sql, jsonCheck)
+		statements[i] = strings.TrimSpace(prefix.Expand(words.Replace(sql)))
 	}
 	return statements
-}
-
-// Ensure checks the store's format and, if create is set, creates missing
-// tables. On an up-to-date database it only reads. It returns
-// ErrImportIncomplete only if all else is in order.
-func (s *Store) Ensure(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix, create bool) error {
-	missing, err := s.missingTables(ctx, e, prefix)
-	if err != nil {
-		return err
-	}
-	if !slices.Contains(missing, prefix.Name(s.FormatTable)) {
-		// A newer format may have other tables, and must be left alone.
-		if err := s.checkFormat(ctx, e, prefix); len(missing) == 0 || errors.Is(err, ErrNewerFormat) {
-			return err
-		}
-	}
-	if !create {
-		return fmt.Errorf("%w: missing %s", ErrNoSchema, strings.Join(missing, ", "))
-	}
-	if err := s.create(ctx, e, prefix); err != nil {
-		return fmt.Errorf("creating tables: %w", err)
-	}
-	return s.checkFormat(ctx, e, prefix)
-}
-
-func (s *Store) allTables(prefix sqltext.Prefix) []string {
-	names := []string{prefix.Name(s.FormatTable)}
-	for _, table := range s.Tables {
-		names = append(names, prefix.Name(table))
-	}
-	return names
-}
-
-// fromExisting is the end of a query for those of the store's tables that exist.
-func (s *Store) fromExisting(e *engine.Engine, prefix sqltext.Prefix) string {
-	return "FROM (" + e.Dialect().Tables + ") AS existing WHERE name IN ('" + strings.Join(s.allTables(prefix), "', '") + "')"
-}
-
-func (s *Store) missingTables(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix) ([]string, error) {
-	rows, err := e.Query(ctx, "SELECT name "+s.fromExisting(e, prefix))
-	if err != nil {
-		return nil, err
-	}
-	existing, err := row.All(rows, (*row.Reader).Text)
-	return slices.DeleteFunc(s.allTables(prefix), func(name string) bool { return slices.Contains(existing, name) }), err
-}
-
-func (s *Store) create(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix) error {
-	errExists := errors.New("another process created the tables")
-	w := e.NewWrite()
-	w.Repeatable = true
-	w.LockNames("schema\x00" + prefix.Name(s.FormatTable))
-	if e.Dialect().Lock != "" {
-		// Even with IF NOT EXISTS, DDL locks tables, and could deadlock with
-		// the writes of the process that won the race to create them.
-		w.Guard(engine.Statement("SELECT 'exists' "+s.fromExisting(e, prefix)+" HAVING count(*) = "+strconv.Itoa(len(s.Tables)+1)),
-			func(context.Context, string) error { return errExists })
-	}
-	for _, sql := range s.Statements(e.Dialect(), prefix) {
-		w.Add(nil, engine.Statement(sql))
-	}
-	if err := e.Run(ctx, w); !errors.Is(err, errExists) {
-		return err
-	}
-	return nil
-}
-
-func (s *Store) checkFormat(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix) error {
-	table := prefix.Name(s.FormatTable)
-	// A newer format is named as such even if it has other columns here.
-	rows, err := e.Execute(ctx, driver.Statement{SQL: "SELECT * FROM " + table, ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	r := row.Only(rows.Values)
-	r.Int()
-	version := r.Int()
-	if version > s.Format {
-		return fmt.Errorf("%w: %s says format %d, and this version knows format %d", ErrNewerFormat, table, version, s.Format)
-	}
-	importing := r.Int()
-	switch {
-	case r.Err() != nil:
-		return fmt.Errorf("reading the format from %s: %w", table, r.Err())
-	case version != s.Format:
-		return fmt.Errorf("%s says format %d, which no version of Daybook has written", table, version)
-	case importing != 0:
-		return ErrImportIncomplete
-	}
-	return nil
 }

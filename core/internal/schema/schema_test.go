@@ -15,10 +15,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var notes = schema.Store{
-	FormatTable: "format", Format: 2, Tables: []string{"notes"},
+var notes = schema.New(schema.Definition{
+	FormatTable: "format", MigrationsTable: "migrations", Format: 2, Tables: []string{"notes"},
 	DDL: []string{"CREATE TABLE IF NOT EXISTS {notes} (id <integer> PRIMARY KEY, body <text> <json body>) <options>"},
-}
+})
 
 func TestStatementsSpeakTheDialectAndRecordTheFormatLast(t *testing.T) {
 	for want, dialect := range map[string]driver.Dialect{
@@ -26,13 +26,13 @@ func TestStatementsSpeakTheDialectAndRecordTheFormatLast(t *testing.T) {
 		`(id bigint PRIMARY KEY, body text COLLATE "C")`:                                      driver.Postgres(),
 	} {
 		got := notes.Statements(&dialect, "p_")
-		if got[0] != "CREATE TABLE IF NOT EXISTS p_notes "+want || !strings.HasPrefix(got[len(got)-1], "INSERT INTO p_format") {
+		if got[0] != "CREATE TABLE IF NOT EXISTS p_notes "+want || !strings.HasPrefix(got[2], "INSERT INTO p_format") {
 			t.Errorf("%s: %q", dialect.Name, got)
 		}
 	}
 }
 
-func TestEnsureJudgesWhatItFinds(t *testing.T) {
+func TestOpenJudgesWhatItFinds(t *testing.T) {
 	for _, c := range []struct {
 		change string
 		create bool
@@ -52,9 +52,9 @@ func TestEnsureJudgesWhatItFinds(t *testing.T) {
 			t.Fatal(err)
 		}
 		e := engine.New(conn, sqlite.Dialect(), engine.Options{Closer: conn})
-		created := notes.Ensure(t.Context(), e, "p_", true)
+		_, created := notes.Open(t.Context(), e, "p_", true)
 		_, changed := e.Execute(t.Context(), engine.Statement(c.change))
-		got := notes.Ensure(t.Context(), e, "p_", c.create)
+		_, got := notes.Open(t.Context(), e, "p_", c.create)
 		if err := errors.Join(created, changed, e.Close()); err != nil {
 			t.Fatal(err)
 		}

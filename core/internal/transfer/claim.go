@@ -35,27 +35,21 @@ func newToken() int64 { return 1 + rand.Int64N(maxCount) }
 
 // claimStores marks the stores, if all are empty, in one batch that also creates
 // their tables. It passes over one that does not exist, if the export names only others.
-func claimStores(ctx context.Context, e *engine.Engine, stores []Store, names []string) (*claim, error) {
+func claimStores(ctx context.Context, e *engine.Engine, stores []Store, h *header) (*claim, error) {
 	c := &claim{engine: e, token: newToken()}
 	w := e.NewWrite()
 	w.Repeatable = true
 	marked := false
 	for _, s := range stores {
-		err := s.Schema.Ensure(ctx, e, s.prefix, false)
-		absent := errors.Is(err, schema.ErrNoSchema)
-		switch {
-		case errors.Is(err, schema.ErrImportIncomplete):
-		case absent && len(names) > 0 && !slices.Contains(names, s.Name):
-			continue
-		case absent && !s.noCreate:
-			for _, sql := range s.Schema.Statements(e.Dialect(), s.prefix) {
-				w.Add(nil, engine.Statement(sql))
-			}
-		case err != nil:
+		s, wanted, err := s.prepareTarget(ctx, w, h)
+		if err != nil {
 			return nil, fmt.Errorf("the %s: %w", s.Title, err)
 		}
+		if !wanted {
+			continue
+		}
 		c.stores = append(c.stores, s)
-		w.LockNames(s.lockName())
+		w.LockNames(s.Schema.LockName(s.prefix))
 		w.Guard(s.statement("SELECT 'occupied' FROM <format> WHERE importing = 0 AND ("+s.holdsAnything()+")"),
 			func(context.Context, string) error {
 				return fmt.Errorf("%w, but the %s with the prefix %q has data", ErrNotEmpty, s.Title, s.prefix)
@@ -64,6 +58,7 @@ func claimStores(ctx context.Context, e *engine.Engine, stores []Store, names []
 			marked = marked || len(results[0].Values) > 0
 			return nil
 		}, s.statement("SELECT id FROM <format> WHERE importing <> 0"), s.mark(c.token))
+		w.Add(nil, s.statement("UPDATE <format> SET version = CAST(? AS BIGINT)", max(h.Formats[s.Name], 1)))
 	}
 	if err := e.Run(ctx, w); err != nil {
 		return nil, err
@@ -72,8 +67,41 @@ func claimStores(ctx context.Context, e *engine.Engine, stores []Store, names []
 	return c, nil
 }
 
-// lockName is the name under which package schema creates the store's tables.
-func (s Store) lockName() string { return "schema\x00" + s.prefix.Name(s.Schema.FormatTable) }
+// prepareTarget returns the store with the tables that it will have once w has
+// run, and adds to w the DDL of one that does not exist.
+func (s Store) prepareTarget(ctx context.Context, w *engine.Write, h *header) (target Store, wanted bool, err error) {
+	state, err := s.inspectToWrite(ctx)
+	if err != nil {
+		return s, false, err
+	}
+	err = state.Err()
+	absent := errors.Is(err, schema.ErrNoSchema)
+	switch {
+	case absent && len(h.Stores) > 0 && !slices.Contains(h.Stores, s.Name):
+		return s, false, nil
+	case absent && !s.noCreate:
+		for _, sql := range s.Schema.Statements(s.engine.Dialect(), s.prefix) {
+			w.Add(nil, engine.Statement(sql))
+		}
+		s.Layout = s.with(func(*schema.Migration) bool { return true })
+		return s, true, nil
+	case err != nil && !errors.Is(err, schema.ErrImportIncomplete):
+		return s, false, err
+	}
+	if !s.noCreate && len(h.Migrations) > 0 {
+		state, err = state.TryQuick(ctx, s.engine)
+		if err != nil {
+			return s, false, err
+		}
+	}
+	for _, a := range s.additions {
+		if h.needs(a.Migration) && !state.Applied(a.Migration) {
+			return s, false, state.NeedsMigration(a.Migration)
+		}
+	}
+	s.Layout = s.with(state.Applied)
+	return s, true, nil
+}
 
 func (s Store) statement(template string, args ...any) driver.Statement {
 	return engine.Statement(s.prefix.Expand(strings.ReplaceAll(template, "<format>", "{"+s.Schema.FormatTable+"}")), args...)
@@ -121,7 +149,7 @@ func (c *claim) newWrite(next int64) *engine.Write {
 	w := c.engine.NewWrite()
 	w.Repeatable = true
 	for _, s := range c.stores {
-		w.LockNames(s.lockName())
+		w.LockNames(s.Schema.LockName(s.prefix))
 		w.Guard(s.statement("SELECT CAST(importing AS TEXT) FROM <format> WHERE importing <> CAST(? AS BIGINT)", c.token),
 			func(_ context.Context, found string) error {
 				if next != 0 && found == strconv.FormatInt(next, 10) {

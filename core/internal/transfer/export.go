@@ -21,7 +21,7 @@ func Export(ctx context.Context, e *engine.Engine, out io.Writer, sources []Sour
 	if err != nil {
 		return Report{}, err
 	}
-	x := &export{writer: newWriter(out), tally: newTally(progress), before: map[*Table]fingerprint{}}
+	x := &export{writer: newWriter(out), tally: newTally(progress), before: map[*Table]fingerprint{}, views: map[*Table]View{}}
 	if err := x.run(ctx, stores); err != nil {
 		return Report{}, err
 	}
@@ -49,18 +49,12 @@ func (x *export) run(ctx context.Context, stores []Store) error {
 	if err := x.fixMoment(ctx, stores); err != nil {
 		return err
 	}
-	// A store that holds nothing is left out, since it equals one that does not exist.
-	names := []string{}
-	for _, s := range stores {
-		earlier := x.total
-		for _, t := range s.Tables {
-			x.total += x.before[t].rows + x.views[t].Count + int64(len(x.views[t].Rows))
-		}
-		if x.total > earlier {
-			names = append(names, s.Name)
-		}
+	h, err := x.describe(ctx, stores)
+	if err != nil {
+		return err
 	}
-	if err := x.writeHeader(names, x.total); err != nil {
+	x.total = h.Records
+	if err := x.writeHeader(h); err != nil {
 		return err
 	}
 	for _, s := range stores {
@@ -78,20 +72,84 @@ func (x *export) run(ctx context.Context, stores []Store) error {
 }
 
 func (x *export) fixMoment(ctx context.Context, stores []Store) (err error) {
+	showProgress := func([]Row) error {
+		x.show()
+		return nil
+	}
 	for _, s := range stores {
 		for _, t := range s.Tables {
 			if t.Pinned {
 				continue
 			}
-			if x.before[t], err = takeFingerprint(ctx, s, t, func([]Row) error { x.show(); return nil }); err != nil {
+			x.before[t], err = takeFingerprint(ctx, s, t, showProgress)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	if i := slices.IndexFunc(stores, func(s Store) bool { return s.Pin != nil }); i >= 0 {
-		x.views, err = stores[i].Pin(ctx, stores[i])
+	for _, s := range stores {
+		if s.Pin == nil {
+			continue
+		}
+		x.views, err = s.Pin(ctx, s)
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	for _, s := range stores {
+		for _, t := range s.Tables {
+			if t.View == nil {
+				continue
+			}
+			x.views[t], err = t.View(ctx, s, x.views)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// describe returns the header, once the moment is fixed.
+func (x *export) describe(ctx context.Context, stores []Store) (header, error) {
+	h := header{Stores: []string{}, Formats: map[string]int64{}}
+	for _, s := range stores {
+		// A format is raised by the write that needs it, so a number read after the moment is high enough.
+		state, err := s.Schema.Inspect(ctx, s.engine, s.prefix)
+		if err != nil {
+			return header{}, err
+		}
+		for _, m := range s.Schema.Migrations() {
+			if len(state.Missing(m)) != len(s.state.Missing(m)) {
+				return header{}, fmt.Errorf("%w: the %s was migrated", ErrSourceChanged, s.Title)
+			}
+		}
+		// A store that holds nothing is left out, since it equals one that does not exist.
+		records := x.count(s.Tables)
+		if records == 0 {
+			continue
+		}
+		h.Stores = append(h.Stores, s.Name)
+		h.Records += records
+		if state.Format > 1 {
+			h.Formats[s.Name] = state.Format
+		}
+		for _, a := range s.additions {
+			if x.count(a.Tables) > 0 && !h.needs(a.Migration) {
+				h.Migrations = append(h.Migrations, a.Migration.Number)
+			}
+		}
+	}
+	return h, nil
+}
+
+// count returns how many records of tables the export will hold.
+func (x *export) count(tables []*Table) int64 {
+	var records int64
+	for _, t := range tables {
+		records += x.before[t].rows + x.views[t].Count + int64(len(x.views[t].Rows))
+	}
+	return records
 }
 
 func (x *export) writeUnchanged(ctx context.Context, s Store, t *Table) error {

@@ -9,13 +9,19 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 
 	"github.com/daybook/daybook/core/internal/check"
+	"github.com/daybook/daybook/core/internal/schema"
 )
 
 const (
-	formatName    = "daybook-export"
-	formatVersion = 1
+	formatName = "daybook-export"
+
+	// An export has version 1 unless it needs a migration or a higher format of a store.
+	firstVersion  = 1
+	formatVersion = 2
+
 	closingRecord = "end"
 
 	// maxLineBytes has room for the largest JSON value and all else in its record, however that is escaped.
@@ -28,7 +34,22 @@ type header struct {
 	Version int64    `json:"version"`
 	Stores  []string `json:"stores"`
 	Records int64    `json:"records"`
+
+	// Migrations numbers those whose tables have records here.
+	Migrations []int64 `json:"migrations,omitempty"`
+	// Formats gives the format number of each store whose number is above 1.
+	Formats map[string]int64 `json:"formats,omitempty"`
 }
+
+// version returns the lowest version that can say what the header does.
+func (h *header) version() int64 {
+	if len(h.Migrations) == 0 && len(h.Formats) == 0 {
+		return firstVersion
+	}
+	return formatVersion
+}
+
+func (h *header) needs(m *schema.Migration) bool { return slices.Contains(h.Migrations, m.Number) }
 
 // closing is the last line. Its checksum covers all the lines before it, each with one "\n".
 type closing struct {
@@ -65,8 +86,9 @@ func (w *writer) endLine() error {
 	return err
 }
 
-func (w *writer) writeHeader(stores []string, records int64) error {
-	w.encode(header{formatName, formatVersion, stores, records})
+func (w *writer) writeHeader(h header) error {
+	h.Format, h.Version = formatName, h.version()
+	w.encode(h)
 	return w.endLine()
 }
 

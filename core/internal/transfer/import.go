@@ -33,7 +33,7 @@ func Import(ctx context.Context, e *engine.Engine, in io.Reader, sources []Sourc
 	if err != nil {
 		return Report{}, err
 	}
-	c, err := claimStores(ctx, e, stores, file.header.Stores)
+	c, err := claimStores(ctx, e, stores, &file.header)
 	if err != nil {
 		return Report{}, err
 	}

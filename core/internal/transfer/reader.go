@@ -101,7 +101,7 @@ func (r *reader) readHeader(layouts []*Layout) error {
 		return r.invalid(`this is not a Daybook export, whose first line starts with {"format":%q`, formatName)
 	case h.Version > formatVersion:
 		return fmt.Errorf("%w: the export has format %d, and this version knows format %d", schema.ErrNewerFormat, h.Version, formatVersion)
-	case err != nil || h.Version != formatVersion || h.Records < 0:
+	case err != nil || h.Version != h.version() || h.Records < 0:
 		return r.invalid("the header is damaged")
 	}
 	for _, name := range h.Stores {
@@ -111,8 +111,35 @@ func (r *reader) readHeader(layouts []*Layout) error {
 	}
 	for _, l := range layouts {
 		if slices.Contains(h.Stores, l.Name) {
-			r.tables = append(r.tables, l.Tables...)
+			r.tables = append(r.tables, l.with(h.needs).Tables...)
 		}
+	}
+	return r.checkNeeds(layouts)
+}
+
+// checkNeeds refuses an export with migrations or formats that this code does not know.
+func (r *reader) checkNeeds(layouts []*Layout) error {
+	unknown := slices.Clone(r.header.Migrations)
+	formats := maps.Clone(r.header.Formats)
+	for _, l := range layouts {
+		if !slices.Contains(r.header.Stores, l.Name) {
+			continue
+		}
+		for _, a := range l.additions {
+			unknown = slices.DeleteFunc(unknown, func(number int64) bool { return number == a.Migration.Number })
+		}
+		if formats[l.Name] > l.Schema.Format {
+			return fmt.Errorf("%w: the export's %s has format %d, and this version knows format %d", schema.ErrNewerFormat, l.Title, formats[l.Name], l.Schema.Format)
+		}
+		if formats[l.Name] > 1 {
+			delete(formats, l.Name)
+		}
+	}
+	switch {
+	case len(unknown) > 0:
+		return fmt.Errorf("%w: the export has records of migration %d, which this version does not know", schema.ErrNewerFormat, unknown[0])
+	case len(formats) > 0:
+		return r.invalid("the header is damaged")
 	}
 	return nil
 }

@@ -68,6 +68,18 @@ func (s Store) pages(ctx context.Context, t *Table) iter.Seq2[[]Row, error] {
 	}
 }
 
+// All returns every row of a table that is known to be small.
+func (s Store) All(ctx context.Context, t *Table) ([]Row, error) {
+	var all []Row
+	for page, err := range s.pages(ctx, t) {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, page...)
+	}
+	return all, nil
+}
+
 func (s Store) readPage(ctx context.Context, t *Table, after []any, limit int) (page []Row, candidates int, err error) {
 	values, err := s.Query(ctx, t.pageSQL(after, limit), slices.Concat(after, after)...)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/schema"
@@ -39,6 +38,8 @@ type Layout struct {
 	// Pin fixes the moment that an export shows, with one statement, and gives
 	// a View of each Pinned table. At most one store of an export has it.
 	Pin func(ctx context.Context, s Store) (map[*Table]View, error)
+
+	additions []Addition
 }
 
 // View is what a table held at the moment of an export: either Rows, or Count
@@ -67,12 +68,20 @@ func NewSource(layout *Layout, prefix sqltext.Prefix, noCreate bool, err error) 
 	return Source{layout, prefix, noCreate, err}
 }
 
+func (s Source) check() error {
+	if s.err == nil && s.layout == nil {
+		return errors.New("the Tables value is empty; get one from events.Tables or ledger.Tables")
+	}
+	return s.err
+}
+
 // Store is a Source in one database.
 type Store struct {
 	*Layout
 	engine   *engine.Engine
 	prefix   sqltext.Prefix
 	noCreate bool
+	state    *schema.State // as it was when the work began
 }
 
 // Place returns where the store is.
@@ -90,15 +99,13 @@ func bind(e *engine.Engine, sources []Source) ([]Store, error) {
 	}
 	var stores []Store
 	for _, source := range sources {
-		switch {
-		case source.err != nil:
-			return nil, source.err
-		case source.layout == nil:
-			return nil, errors.New("the Tables value is empty; get one from events.Tables or ledger.Tables")
-		case slices.ContainsFunc(stores, func(s Store) bool { return s.Layout == source.layout }):
+		if err := source.check(); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(stores, func(s Store) bool { return s.Layout == source.layout }) {
 			return nil, fmt.Errorf("the %s was given twice", source.layout.Title)
 		}
-		stores = append(stores, Store{source.layout, e, source.prefix, source.noCreate})
+		stores = append(stores, Store{Layout: source.layout, engine: e, prefix: source.prefix, noCreate: source.noCreate})
 	}
 	slices.SortFunc(stores, func(a, b Store) int { return cmp.Compare(a.Position, b.Position) })
 	return stores, nil
@@ -113,29 +120,43 @@ func existing(ctx context.Context, e *engine.Engine, sources []Source) ([]Store,
 	}
 	var found []Store
 	for _, s := range stores {
-		err := s.Schema.Ensure(ctx, e, s.prefix, false)
-		if err == nil {
-			found = append(found, s)
-			continue
+		opened, exists, err := s.openToRead(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("the %s: %w", s.Title, err)
 		}
-		if errors.Is(err, schema.ErrNoSchema) {
-			names := "'{" + strings.Join(append([]string{s.Schema.FormatTable}, s.Schema.Tables...), "}', '{") + "}'"
-			left, queryErr := s.Query(ctx, "SELECT name FROM ("+e.Dialect().Tables+") AS existing WHERE name IN ("+names+")")
-			switch {
-			case queryErr != nil:
-				err = queryErr
-			case len(left) == 0:
-				continue
-			default:
-				err = fmt.Errorf("%w: only some of its tables are left: %w", ErrDamaged, err)
-			}
+		if exists {
+			found = append(found, opened)
 		}
-		return nil, fmt.Errorf("the %s: %w", s.Title, err)
 	}
 	if len(found) == 0 {
 		return nil, fmt.Errorf("%w: found none with the prefix %q", schema.ErrNoSchema, stores[0].prefix)
 	}
 	return found, nil
+}
+
+func (s Store) openToRead(ctx context.Context) (opened Store, exists bool, err error) {
+	state, err := s.Schema.Inspect(ctx, s.engine, s.prefix)
+	if err != nil || state.Absent() {
+		return Store{}, false, err
+	}
+	err = state.Err()
+	if errors.Is(err, schema.ErrNoSchema) {
+		err = fmt.Errorf("%w: only some of its tables are left: %w", ErrDamaged, err)
+	}
+	if err != nil {
+		return Store{}, false, err
+	}
+	opened, err = s.as(state)
+	return opened, true, err
+}
+
+// inspectToWrite returns the state of a store that is about to be filled or migrated.
+func (s Store) inspectToWrite(ctx context.Context) (*schema.State, error) {
+	state, err := s.Schema.Inspect(ctx, s.engine, s.prefix)
+	if err != nil || s.noCreate {
+		return state, err
+	}
+	return state, state.CheckSchema()
 }
 
 // Report says what an export, import or verification covered.

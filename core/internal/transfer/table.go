@@ -3,6 +3,7 @@ package transfer
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -32,6 +33,9 @@ type Table struct {
 	Audit func(Row) error
 	// Pinned says that an export reads it through a View.
 	Pinned bool
+	// View, if set, gives the View of a Pinned table that Layout.Pin does not
+	// cover. It is called just after that, and gets the views so far.
+	View func(ctx context.Context, s Store, views map[*Table]View) (View, error)
 	// Counters is set if it always has one row, of integers that start at zero.
 	Counters bool
 	// Warning is for whoever has imported any of its records.

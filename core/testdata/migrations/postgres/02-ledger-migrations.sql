@@ -1,0 +1,6 @@
+CREATE TABLE IF NOT EXISTS daybook_ledger_migrations (
+  number bigint PRIMARY KEY,
+  name   text COLLATE "C" NOT NULL
+);
+
+INSERT INTO daybook_ledger_migrations (number, name) VALUES (2, 'migrations') ON CONFLICT DO NOTHING;

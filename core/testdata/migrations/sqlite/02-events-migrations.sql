@@ -1,0 +1,6 @@
+CREATE TABLE IF NOT EXISTS daybook_event_migrations (
+  number INTEGER PRIMARY KEY,
+  name   TEXT NOT NULL
+) STRICT;
+
+INSERT INTO daybook_event_migrations (number, name) VALUES (2, 'migrations') ON CONFLICT DO NOTHING;

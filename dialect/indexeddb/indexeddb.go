@@ -24,6 +24,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/daybook/daybook/dialect/internal/embedded"
+	"github.com/daybook/daybook/dialect/internal/sqlitetext"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -148,6 +149,9 @@ func (c *Conn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, er
 func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
 	return durably(ctx, c, func(engine *embedded.Connection) ([]driver.Rows, error) { return engine.Transact(ctx, batch) })
 }
+
+// Isolates implements driver.Isolator.
+func (c *Conn) Isolates(usersSQL []driver.Statement) bool { return sqlitetext.CanShare(usersSQL) }
 
 // Close waits for the calls under way, closes the database and frees its name. It is idempotent.
 func (c *Conn) Close() error { return c.release() }

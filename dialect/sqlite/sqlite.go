@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/daybook/daybook/dialect/internal/embedded"
+	"github.com/daybook/daybook/dialect/internal/sqlitetext"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -98,6 +99,9 @@ func (c *Conn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, er
 func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
 	return c.writer.Transact(ctx, batch)
 }
+
+// Isolates implements driver.Isolator.
+func (c *Conn) Isolates(usersSQL []driver.Statement) bool { return sqlitetext.CanShare(usersSQL) }
 
 // Close waits for the calls under way and closes the database. It is idempotent.
 func (c *Conn) Close() error {

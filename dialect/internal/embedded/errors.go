@@ -3,15 +3,22 @@ package embedded
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/daybook/daybook/driver"
 )
 
-// isIOFailure reports whether a commit that failed so may still be found after a restart.
-func isIOFailure(err error) bool {
-	return errors.Is(err, sqlite3.IOERR) || errors.Is(err, sqlite3.NOMEM) || errors.Is(err, sqlite3.CORRUPT)
+// isRefusal reports whether the engine turned a statement down before it could commit.
+// A failure of the disk, an interrupt, or a code that is not listed may come after the commit.
+// The codes are at https://sqlite.org/rescode.html.
+func isRefusal(err error) bool {
+	refusals := []sqlite3.ErrorCode{
+		sqlite3.ERROR, sqlite3.CONSTRAINT, sqlite3.MISMATCH, sqlite3.TOOBIG, sqlite3.AUTH, sqlite3.FULL,
+		sqlite3.BUSY, sqlite3.LOCKED, sqlite3.PROTOCOL, sqlite3.READONLY, sqlite3.CANTOPEN, sqlite3.NOTADB,
+	}
+	return slices.ContainsFunc(refusals, func(code sqlite3.ErrorCode) bool { return errors.Is(err, code) })
 }
 
 // classify marks an error of the engine with what it means to the core.

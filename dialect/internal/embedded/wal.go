@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 
+	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/util/vfsutil"
 	"github.com/ncruces/go-sqlite3/vfs"
 )
@@ -106,5 +107,10 @@ func (f *walFile) Sync(flags vfs.SyncFlag) error {
 	if err := f.flush(); err != nil {
 		return err
 	}
-	return f.File.Sync(flags)
+	if err := f.File.Sync(flags); err != nil {
+		// The commit's frames are all written, and may be found after a restart. So even
+		// if the cause is a full disk, this must not pass for a write that did not fit.
+		return vfs.SystemError(err, sqlite3.IOERR_FSYNC)
+	}
+	return nil
 }

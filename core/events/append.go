@@ -41,10 +41,10 @@ func (s *Store) AppendAll(ctx context.Context, in []Input) ([]Event, error) {
 	}
 	switch {
 	case err == nil:
-		s.deliver()
+		s.deliver(ctx, c.write)
 		return c.stored, nil
 	case errors.Is(err, core.ErrOutcomeUnknown):
-		s.deliver()
+		s.deliver(ctx, c.write)
 	case !errors.Is(err, ErrClosed):
 		s.notifyRejection(err, in[c.blamed])
 	}
@@ -103,6 +103,9 @@ func (c *call) Bytes() int { return c.listBytes / 2 }
 
 // commit leaves the events in c.stored.
 func (s *Store) commit(ctx context.Context, c *call) error {
+	if err := s.awaitListeners(ctx); err != nil {
+		return err
+	}
 	if err := s.beginWrite(); err != nil {
 		return err
 	}

@@ -41,6 +41,11 @@ func stageAppend[T any](s *Store, in []Input, shape func([]Event) T) *core.Stage
 		}
 		part := s.guardedPart(&c)
 		part.Hold = func() (func(), error) { return s.writing.Done, s.beginWrite() }
+		commitCtx := context.Background()
+		part.Resolve = func(ctx context.Context) error {
+			commitCtx = ctx //nolint:fatcontext // Finish is given none.
+			return s.awaitListeners(ctx)
+		}
 		part.Finish = func(err error) {
 			if err == nil && c.stored != nil {
 				*result = shape(c.stored)
@@ -48,7 +53,7 @@ func stageAppend[T any](s *Store, in []Input, shape func([]Event) T) *core.Stage
 			if c.rejected && !errors.Is(err, core.ErrOutcomeUnknown) {
 				s.notifyRejection(err, in[c.blamed])
 			}
-			s.deliver()
+			s.deliver(commitCtx, c.write)
 		}
 		return part, nil
 	}))

@@ -57,7 +57,7 @@ func (s *Store) Erase(ctx context.Context, assetID string, actor Actor) (EraseRe
 		s.statement(catchUpHeadSQL))
 
 	err := s.run(ctx, w)
-	s.deliver()
+	s.deliver(ctx, w)
 	switch {
 	case err != nil:
 		return EraseReport{}, err

@@ -39,6 +39,12 @@ type Dialect struct {
 	// SetBasedInserts says that one statement for many rows is cheaper than one for each.
 	SetBasedInserts bool
 
+	// TypedJSON says that text is read as JSON by a cast to the type json. Otherwise json_each reads it.
+	TypedJSON bool
+
+	// Standbys says that a server may be a copy that lags, and that pg_is_in_recovery() tells.
+	Standbys bool
+
 	// Limits are checked before anything is sent.
 	Limits Limits
 

@@ -19,6 +19,8 @@ func Postgres() Dialect {
 		Lock:            `SELECT count(pg_advisory_xact_lock(name)) FROM unnest(CAST(? AS bigint[])) AS name`,
 		Raise:           `CAST(%s AS integer)`,
 		SetBasedInserts: true,
+		TypedJSON:       true,
+		Standbys:        true,
 		// The protocol counts parameters in 16 bits.
 		Limits:       Limits{Parameters: 65535},
 		Migrations:   postgresMigrations,

@@ -4,18 +4,16 @@ import (
 	"errors"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/daybook/daybook/core/internal/check"
 )
 
 var errNoListener = errors.New("the listener is nil")
 
 // SubscribeOptions filters a subscription.
 type SubscribeOptions struct {
-	TypePrefix string // literal and case-sensitive
+	TypePrefix string  // literal and case-sensitive
+	Filter     *Filter // nil: no further condition
 }
 
 // Subscribe calls listener for each event that this Store accepts from now on:
@@ -34,11 +32,12 @@ func (s *Store) Subscribe(listener func(Event), opts SubscribeOptions) (cancel f
 	if listener == nil {
 		return nil, invalid(errNoListener)
 	}
-	if err := invalid(check.OptionalName("type prefix", opts.TypePrefix)); err != nil {
-		return nil, err
+	f, err := newFilter("", opts.TypePrefix, opts.Filter)
+	if err != nil {
+		return nil, invalid(err)
 	}
 	return s.listeners.add(func(e Event) {
-		if strings.HasPrefix(e.Type, opts.TypePrefix) {
+		if f.matches(&e) {
 			listener(e.clone())
 		}
 	}), nil

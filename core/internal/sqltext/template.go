@@ -14,6 +14,8 @@ var capabilities = map[string]func(*driver.Dialect) bool{
 	"ArrayLists":      func(d *driver.Dialect) bool { return d.Lists == driver.ArrayLists },
 	"Locks":           func(d *driver.Dialect) bool { return d.Lock != "" },
 	"SetBasedInserts": func(d *driver.Dialect) bool { return d.SetBasedInserts },
+	"Standbys":        func(d *driver.Dialect) bool { return d.Standbys },
+	"TypedJSON":       func(d *driver.Dialect) bool { return d.TypedJSON },
 }
 
 // Catalog holds all the templates of a package. The zero value is empty.

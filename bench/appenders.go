@@ -17,111 +17,68 @@ import (
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/driver/sqldb"
+	"github.com/daybook/daybook/internal/workload"
 )
 
-// appender is a way to store events.
-type appender struct {
-	name string
-	on   []family // nil for all
-	open func(context.Context, *scratch) (storeFunc, error)
-}
-
+// Contenders that need modules which Daybook itself does not.
 var (
-	plain        = appender{name: "plain INSERT", open: openPlain}
-	indexedPlain = appender{name: "plain INSERT with a stream index", open: openIndexedPlain}
-	daybook      = appender{name: "Daybook", open: func(ctx context.Context, s *scratch) (storeFunc, error) { return appendOn(ctx, s, s.db) }}
-	watermillSQL = appender{name: "watermill-sql", on: []family{postgresServer}, open: openWatermill}
+	watermillSQL = workload.Appender{Name: "watermill-sql", On: []workload.Family{workload.Postgres}, Open: openWatermill}
 
 	// Each DSN asks for the durability that the others have.
-	throughSQLDB = []appender{
-		viaDriver("mattn", "sqlite3", sqliteFile, func(s *scratch) string { return "file:" + s.path() + "?_sync=FULL" }),
-		viaDriver("modernc", "sqlite", sqliteFile, func(s *scratch) string { return "file:" + s.path() + "?_pragma=synchronous(FULL)" }),
-		viaDriver("pgx stdlib", "pgx", postgresServer, func(s *scratch) string { return s.url }),
-		viaDriver("pq", "postgres", postgresServer, func(s *scratch) string { return s.url }),
+	throughSQLDB = []workload.Appender{
+		viaDriver("mattn", "sqlite3", workload.SQLiteFile, func(s *workload.Scratch) string { return "file:" + s.Path + "?_sync=FULL" }),
+		viaDriver("modernc", "sqlite", workload.SQLiteFile, func(s *workload.Scratch) string { return "file:" + s.Path + "?_pragma=synchronous(FULL)" }),
+		viaDriver("pgx stdlib", "pgx", workload.Postgres, func(s *workload.Scratch) string { return s.URL }),
+		viaDriver("pq", "postgres", workload.Postgres, func(s *workload.Scratch) string { return s.URL }),
 	}
 )
-
-// under makes a contender of the appender.
-func (a appender) under(t traffic) contender {
-	return contender{name: a.name, on: a.on, trial: inScratch(func(ctx context.Context, s *scratch, b budget) (sample, error) {
-		store, err := a.open(ctx, s)
-		if err != nil {
-			return sample{}, err
-		}
-		return t.load(store).measure(ctx, b)
-	})}
-}
-
-// appending is a workload whose first appender is its baseline.
-func appending(name string, t traffic, appenders ...appender) workload {
-	w := workload{name: name}
-	for _, a := range appenders {
-		w.contenders = append(w.contenders, a.under(t))
-	}
-	return w
-}
 
 // withCeiling adds the same rows and index, bulk-inserted by one goroutine in
 // transactions as large as a group of the traffic's appends can be.
-func (w workload) withCeiling(t traffic) workload {
-	input := t.inputs()
-	w.contenders = append(slices.Clip(w.contenders), contender{name: "ceiling", trial: inScratch(func(ctx context.Context, s *scratch, b budget) (sample, error) {
-		store, err := openIndexedPlain(ctx, s)
+func withCeiling(w workload.Workload, t workload.Traffic) workload.Workload {
+	input := t.Inputs()
+	w.Contenders = append(slices.Clip(w.Contenders), workload.Contender{Name: "ceiling", Trial: workload.InScratch(func(ctx context.Context, s *workload.Scratch, b workload.Budget) (workload.Sample, error) {
+		store, err := workload.IndexedInsert.Open(ctx, s)
 		if err != nil {
-			return sample{}, err
+			return workload.Sample{}, err
 		}
 		batch := make([]events.Input, t.Workers)
-		bulk := load{workers: 1, items: len(batch), do: func(ctx context.Context, _, n int) error {
+		bulk := workload.Load{Workers: 1, Items: len(batch), Do: func(ctx context.Context, _, n int) error {
 			for worker := range batch {
 				batch[worker] = input(worker, n)
 			}
 			return store(ctx, batch)
 		}}
-		return bulk.measure(ctx, b)
+		return s.MeasureWrites(ctx, &bulk, b)
 	})})
 	return w
 }
 
-func appendOn(ctx context.Context, s *scratch, db *core.DB) (storeFunc, error) {
-	log, err := s.openLog(ctx, db)
-	return appendTo(log), err
-}
-
-func appendTo(log *events.Store) storeFunc {
-	return func(ctx context.Context, batch []events.Input) (err error) {
-		if len(batch) == 1 {
-			_, err = log.Append(ctx, batch[0])
-		} else {
-			_, err = log.AppendAll(ctx, batch)
-		}
-		return err
-	}
-}
-
-func viaDriver(label, driverName string, f family, dsn func(*scratch) string) appender {
+func viaDriver(label, driverName string, f workload.Family, dsn func(*workload.Scratch) string) workload.Appender {
 	dialect := driver.SQLite()
-	if f == postgresServer {
+	if f == workload.Postgres {
 		dialect = driver.Postgres()
 	}
-	return appender{name: "Daybook through " + label, on: []family{f}, open: func(ctx context.Context, s *scratch) (storeFunc, error) {
+	return workload.Appender{Name: "Daybook through " + label, On: []workload.Family{f}, Open: func(ctx context.Context, s *workload.Scratch) (workload.StoreFunc, error) {
 		pool, err := sql.Open(driverName, dsn(s))
 		if err != nil {
 			return nil, err
 		}
 		db := core.New(sqldb.New(pool), dialect, core.Options{})
-		s.atClose(pool.Close)
-		s.atClose(db.Close)
-		return appendOn(ctx, s, db)
+		s.AtClose(pool.Close)
+		s.AtClose(db.Close)
+		log, err := s.OpenLog(ctx, db)
+		return workload.AppendTo(log), err
 	}}
 }
 
-func openWatermill(ctx context.Context, s *scratch) (storeFunc, error) {
-	pool, err := openPool(ctx, s)
+func openWatermill(ctx context.Context, s *workload.Scratch) (workload.StoreFunc, error) {
+	pool, err := s.OpenPool(ctx)
 	if err != nil {
 		return nil, err
 	}
 	const topic = "orders"
-	schema := watermillsql.DefaultPostgreSQLSchema{GenerateMessagesTableName: func(topic string) string { return s.prefix + topic }}
+	schema := watermillsql.DefaultPostgreSQLSchema{GenerateMessagesTableName: func(topic string) string { return s.Prefix + topic }}
 	queries, err := schema.SchemaInitializingQueries(watermillsql.SchemaInitializingQueriesParams{Topic: topic})
 	if err != nil {
 		return nil, err
@@ -135,11 +92,11 @@ func openWatermill(ctx context.Context, s *scratch) (storeFunc, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.atClose(publisher.Close)
+	s.AtClose(publisher.Close)
 	return func(ctx context.Context, batch []events.Input) error {
 		messages := make([]*message.Message, len(batch))
 		for i, in := range batch {
-			messages[i] = message.NewMessageWithContext(ctx, watermill.NewUUID(), message.Payload(dataOf(&in)))
+			messages[i] = message.NewMessageWithContext(ctx, watermill.NewUUID(), message.Payload(workload.DataOf(&in)))
 			messages[i].Metadata = message.Metadata{"asset": in.AssetID, "type": in.Type, "actor": in.Actor.ID}
 		}
 		return publisher.Publish(topic, messages...)

@@ -16,6 +16,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/internal/testrig/pgtest"
+	"github.com/daybook/daybook/internal/workload"
 )
 
 func TestMain(m *testing.M) {
@@ -28,16 +29,16 @@ func TestMain(m *testing.M) {
 func Benchmark(b *testing.B) {
 	t, remove, err := openTarget(b.Context(), cmp.Or(os.Getenv("DAYBOOK_BENCH_DB"), "sqlite"))
 	must(b, err)
-	defer func() { must(b, cmp.Or(t.close(b.Context()), remove())) }()
-	for _, w := range workloads(1_000_000) {
-		for _, c := range w.on(t) {
-			b.Run(w.name+"/by="+c.name, func(b *testing.B) {
+	defer func() { must(b, cmp.Or(t.Close(b.Context()), remove())) }()
+	for _, w := range catalog(fullScale) {
+		for _, c := range w.On(t) {
+			b.Run(w.Name+"/by="+c.Name, func(b *testing.B) {
 				b.StopTimer()
-				s, err := c.trial(b.Context(), t, budget{Operations: int64(b.N), begin: b.StartTimer, end: b.StopTimer})
+				s, err := c.Trial(b.Context(), t, workload.Budget{Operations: int64(b.N), Begin: b.StartTimer, End: b.StopTimer})
 				must(b, err)
 				b.ReportMetric(float64(s.Elapsed)/float64(len(s.Latencies)), "ns/op")
-				b.ReportMetric(s.throughput(), "items/s")
-				b.ReportMetric(float64(s.percentile(0.99)), "p99-ns")
+				b.ReportMetric(s.Throughput(), "items/s")
+				b.ReportMetric(float64(s.Percentile(0.99)), "p99-ns")
 				b.ReportMetric(float64(s.Allocations)/float64(len(s.Latencies)), "allocs/op")
 			})
 		}
@@ -52,8 +53,8 @@ func TestEveryContenderRunsAndLeavesNoTable(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			folder := t.TempDir()
 			opts := options{
-				urls: []string{url(t)}, run: regexp.MustCompile(""), rounds: 1, history: 1, duration: time.Millisecond,
-				json: filepath.Join(folder, "results.json"), svg: filepath.Join(folder, "chart.svg"),
+				urls: []string{url(t)}, run: regexp.MustCompile(""), by: regexp.MustCompile(""), all: true, rounds: 1, history: 1, duration: time.Millisecond,
+				json: filepath.Join(folder, "results.json"), svg: filepath.Join(folder, "chart.svg"), markdown: filepath.Join(folder, "tables.md"),
 			}
 			db, err := core.Open(t.Context(), opts.urls[0], core.Options{})
 			must(t, err)
@@ -63,19 +64,22 @@ func TestEveryContenderRunsAndLeavesNoTable(t *testing.T) {
 
 			must(t, run(t.Context(), opts, io.Discard))
 
-			var results []result
+			var results []workload.Result
 			must(t, json.Unmarshal(read(t, opts.json), &results))
-			for _, w := range workloads(1) {
-				measured := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.Workload != w.name || r.PerSecond <= 0 })
-				if len(w.on(&target{url: opts.urls[0]})) > 0 && (len(measured) < 2 || measured[0].Ratio != 1) {
-					t.Errorf("%s: want a baseline and a contender, got %+v", w.name, measured)
+			for _, w := range catalog(1) {
+				measured := slices.DeleteFunc(slices.Clone(results), func(r workload.Result) bool { return r.Workload != w.Name || r.PerSecond <= 0 })
+				if len(w.On(&workload.Target{URL: opts.urls[0]})) > 0 && (len(measured) < 2 || measured[0].Ratio != 1) {
+					t.Errorf("%s: want a baseline and a contender, got %+v", w.Name, measured)
 				}
+if len(measured) > 0 && !strings.Contains(string(read(t, opts.markdown)), "| "+w.Title) {
+t.Errorf("%s has no row in the tables", w.Name)
+}
 			}
 			var svg struct {
 				Text []string `xml:"text"`
 			}
 			must(t, xml.Unmarshal(read(t, opts.svg), &svg))
-			if !slices.Contains(svg.Text, daybook.name) {
+			if !slices.Contains(svg.Text, workload.Daybook.Name) {
 				t.Errorf("the chart has no bar for Daybook: %q", svg.Text)
 			}
 			tables, err := db.Execute(t.Context(), driver.Statement{SQL: db.Dialect().Tables, ReadOnly: true})
@@ -93,25 +97,34 @@ func TestEveryContenderRunsAndLeavesNoTable(t *testing.T) {
 	}
 }
 
-func TestRatiosAreMediansWithinRounds(t *testing.T) {
-	rounds := func(items ...int) (samples []sample) {
-		for _, n := range items {
-			samples = append(samples, sample{Items: n, Elapsed: time.Second, Latencies: []time.Duration{time.Second / time.Duration(n)}})
+func TestWorkloadsHaveNamesOfTheirOwnAndTitles(t *testing.T) {
+	seen := map[string]bool{}
+	for _, w := range catalog(fullScale) {
+		if seen[w.Name] || w.Title == "" {
+			t.Errorf("%q is registered twice, or has no title", w.Name)
 		}
-		return samples
-	}
-	// The ratio of the medians would be 3.
-	got := summarise(rounds(200, 300, 4000), rounds(100, 50, 1000))
-	if got.Ratio != 4 || got.LowestRatio != 2 || got.HighestRatio != 6 || got.PerSecond != 300 || got.P99Ratio != 0.25 {
-		t.Errorf("got %+v", got)
+		seen[w.Name] = true
 	}
 }
 
-func TestPayloadsAreJSONOfTheStatedSize(t *testing.T) {
-	for _, size := range []int{smallPayload, 4 << 10, 64 << 10} {
-		if p := payload(size); len(p) != size || !json.Valid(p) {
-			t.Errorf("payload(%d) has %d bytes; valid: %v", size, len(p), json.Valid(p))
-		}
+func TestTablesKeepEarlierResultsThatWereNotMeasuredAgain(t *testing.T) {
+	measured := func(database string, ratio float64) []workload.Result {
+		baseline := workload.Result{Database: database, Workload: "append/64", Contender: "plain INSERT", Rounds: 5, PerSecond: 2000, Ratio: 1}
+		own := baseline
+		own.Contender, own.PerSecond = "Daybook", 2000*ratio
+		own.Ratio, own.LowestRatio, own.HighestRatio = ratio, ratio-1, ratio+1
+		return []workload.Result{baseline, own}
+	}
+	results := merge(slices.Concat(measured("SQLite", 7), measured("PostgreSQL", 9)), measured("PostgreSQL", 2.5))
+	want := `## Appends
+
+| Work | Against | SQLite | PostgreSQL |
+|---|---|---|---|
+| Plain, 64 goroutines | plain INSERT | 14,000/s: **7.0×** (6.0–8.0) | 5,000/s: **2.5×** (1.50–3.5) |
+
+`
+	if got := markdown(catalog(fullScale), results); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
 

@@ -9,21 +9,22 @@ import (
 
 	"github.com/daybook/daybook/internal/testrig/d1test"
 	"github.com/daybook/daybook/internal/testrig/pgtest"
+	"github.com/daybook/daybook/internal/workload"
 )
 
 // openTarget takes a URL, or the name of a kind of database to start on a
 // temporary folder. A target is named without its URL, which may hold a password.
-func openTarget(ctx context.Context, url string) (t *target, remove func() error, err error) {
+func openTarget(ctx context.Context, url string) (t *workload.Target, remove func() error, err error) {
 	switch url {
 	case "sqlite":
 		folder, err := os.MkdirTemp("", "daybook-bench")
-		return &target{name: "SQLite", url: "sqlite:" + filepath.Join(folder, "bench.db")}, func() error { return os.RemoveAll(folder) }, err
+		return &workload.Target{Name: "SQLite", URL: "sqlite:" + filepath.Join(folder, "bench.db")}, func() error { return os.RemoveAll(folder) }, err
 	case "postgres":
 		server, err := pgtest.Start(ctx, pgtest.Options{Durable: true})
 		if err != nil {
 			return nil, nil, err
 		}
-		return &target{name: "PostgreSQL", url: server.URL}, server.Close, nil
+		return &workload.Target{Name: "PostgreSQL", URL: server.URL}, server.Close, nil
 	case "d1":
 		server, err := d1test.Launch(ctx)
 		if err != nil {
@@ -32,11 +33,11 @@ func openTarget(ctx context.Context, url string) (t *target, remove func() error
 		if err := os.Setenv("CLOUDFLARE_API_TOKEN", server.Gateway.Token); err != nil {
 			return nil, nil, errors.Join(err, server.Close())
 		}
-		return &target{name: "D1 on local workerd", url: server.Gateway.URL()}, server.Close, nil
+		return &workload.Target{Name: "D1 on local workerd", URL: server.Gateway.URL()}, server.Close, nil
 	}
 	scheme, _, found := strings.Cut(url, ":")
 	if !found {
 		return nil, nil, errors.New(`-db takes a URL such as sqlite:PATH, or "sqlite", "postgres" or "d1"`)
 	}
-	return &target{name: scheme, url: url}, func() error { return nil }, nil
+	return &workload.Target{Name: scheme, URL: url}, func() error { return nil }, nil
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+
+	"github.com/daybook/daybook/internal/workload"
 )
 
 // childVariable makes the program one of the writers of a trial with several processes.
@@ -17,22 +19,26 @@ const childVariable = "DAYBOOK_BENCH_CHILD"
 // on the next input, and then answers with its sample.
 type assignment struct {
 	URL, Prefix, Appender string
-	Traffic               traffic
-	Budget                budget
+	Traffic               workload.Traffic
+	Budget                workload.Budget
+
+	// ForMemory skips the warm-up, and has the sample say how much memory the process came to hold.
+	ForMemory bool
 }
 
 // inProcesses makes a contender of several processes that each send the traffic to the same tables.
-func (a appender) inProcesses(processes int, t traffic) contender {
-	return contender{name: a.name, on: []family{sqliteFile, postgresServer}, trial: inScratch(func(ctx context.Context, s *scratch, b budget) (sample, error) {
-		if _, err := a.open(ctx, s); err != nil {
-			return sample{}, err
+func inProcesses(a workload.Appender, processes int, t workload.Traffic) workload.Contender {
+	return workload.Contender{Name: a.Name, On: []workload.Family{workload.SQLiteFile, workload.Postgres}, Trial: workload.InScratch(func(ctx context.Context, s *workload.Scratch, b workload.Budget) (workload.Sample, error) {
+		if _, err := a.Open(ctx, s); err != nil {
+			return workload.Sample{}, err
 		}
-		share := budget{Duration: b.Duration, Operations: (b.Operations + int64(processes) - 1) / int64(processes)}
+		share := workload.Budget{Duration: b.Duration, Operations: (b.Operations + int64(processes) - 1) / int64(processes)}
 		children := make([]*child, processes)
 		for i := range children {
 			var err error
-			if children[i], err = startChild(ctx, s, assignment{s.url, s.prefix, a.name, t, share}); err != nil {
-				return sample{}, err
+			children[i], err = startChild(ctx, s, assignment{URL: s.URL, Prefix: s.Prefix, Appender: a.Name, Traffic: t, Budget: share})
+			if err != nil {
+				return workload.Sample{}, err
 			}
 		}
 		return runChildren(children, b)
@@ -44,7 +50,7 @@ type child struct {
 	out *json.Decoder
 }
 
-func startChild(ctx context.Context, s *scratch, a assignment) (*child, error) {
+func startChild(ctx context.Context, s *workload.Scratch, a assignment) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -56,7 +62,7 @@ func startChild(ctx context.Context, s *scratch, a assignment) (*child, error) {
 	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
 		return nil, err
 	}
-	s.atClose(func() error {
+	s.AtClose(func() error {
 		_ = in.Close() // A child that is still waiting to start then ends.
 		_, _ = io.Copy(io.Discard, out)
 		return cmd.Wait()
@@ -65,26 +71,27 @@ func startChild(ctx context.Context, s *scratch, a assignment) (*child, error) {
 	return c, c.in.Encode(a)
 }
 
-func runChildren(children []*child, b budget) (total sample, err error) {
+func runChildren(children []*child, b workload.Budget) (total workload.Sample, err error) {
 	for _, c := range children {
 		err = errors.Join(err, c.out.Decode(new(bool)))
 	}
 	if err != nil {
-		return sample{}, fmt.Errorf("starting a writer process: %w", err)
+		return workload.Sample{}, fmt.Errorf("starting a writer process: %w", err)
 	}
-	if b.begin != nil {
-		b.begin()
-		defer b.end()
+	if b.Begin != nil {
+		b.Begin()
+		defer b.End()
 	}
 	for _, c := range children {
 		err = errors.Join(err, c.in.Encode(true))
 	}
 	for _, c := range children {
-		var s sample
+		var s workload.Sample
 		err = errors.Join(err, c.out.Decode(&s))
 		total.Latencies = append(total.Latencies, s.Latencies...)
 		total.Items, total.Allocations = total.Items+s.Items, total.Allocations+s.Allocations
 		total.Elapsed = max(total.Elapsed, s.Elapsed)
+		total.PeakBytes += s.PeakBytes
 	}
 	return total, err
 }
@@ -106,20 +113,28 @@ func serveParent(ctx context.Context, in *json.Decoder, out *json.Encoder) (err 
 	if err := in.Decode(&a); err != nil {
 		return err
 	}
-	s, err := (&target{url: a.URL}).openScratch(ctx, a.Prefix)
+	s, err := (&workload.Target{URL: a.URL}).OpenScratch(ctx, a.Prefix)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.release(), s.db.Close()) }()
-	store, err := map[string]appender{plain.name: plain, daybook.name: daybook}[a.Appender].open(ctx, s)
+	defer func() { err = errors.Join(err, s.Release()) }()
+	store, err := map[string]workload.Appender{workload.PlainInsert.Name: workload.PlainInsert, workload.Daybook.Name: workload.Daybook}[a.Appender].Open(ctx, s)
 	if err != nil {
 		return err
 	}
-	l := a.Traffic.load(store)
-	if err := errors.Join(l.warmUp(ctx, a.Budget), out.Encode(true), in.Decode(new(bool))); err != nil {
+	l := a.Traffic.Load(store)
+	if !a.ForMemory {
+		if err := l.WarmUp(ctx, a.Budget); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(out.Encode(true), in.Decode(new(bool))); err != nil {
 		return err
 	}
-	measured, err := l.spend(ctx, a.Budget)
+	measured, err := l.Spend(ctx, a.Budget)
+	if err == nil && a.ForMemory {
+		measured.PeakBytes, err = peakResidentBytes()
+	}
 	if err != nil {
 		return err
 	}

@@ -2,32 +2,33 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net/url"
+
+	"github.com/daybook/daybook/internal/workload"
 )
 
 // appendingWithinQuota runs on D1 at the default pacing, whatever the target's URL says.
-func appendingWithinQuota(name string, t traffic) workload {
-	paced := func(a appender, t traffic) contender {
-		c := a.under(t)
-		unpaced := c.trial
-		c.on, c.trial = []family{d1Database}, func(ctx context.Context, target *target, b budget) (sample, error) {
-			u, err := url.Parse(target.url)
-			if err != nil {
-				return sample{}, err
-			}
-			query := u.Query()
-			query.Del("rate")
-			u.RawQuery = query.Encode()
-			// Long enough that the warm-up spends the burst that a lull allows.
-			b.Duration *= 10
-			return unpaced(ctx, target.at(u.String()), b)
-		}
-		return c
-	}
-	// Each plain INSERT is a request, so more writers would only wait.
-	few := t
-	few.Workers = 2
-	return workload{name: name, slow: true, contenders: []contender{paced(plain, few), paced(daybook, t)}}
+func appendingWithinQuota() workload.Workload {
+	return workload.Workload{Name: "append/200/paced", Title: "Plain, 200 goroutines, within D1's quota", MaxRounds: 3, Contenders: []workload.Contender{
+		// Each plain INSERT is a request, so more writers would only wait.
+		paced(workload.PlainInsert.Under(workload.Traffic{Workers: 2})),
+		paced(workload.Daybook.Under(workload.Traffic{Workers: 200})),
+	}}
 }
 
-func (t *target) at(url string) *target { return &target{name: t.name, url: url} }
+func paced(c workload.Contender) workload.Contender {
+	trial := func(ctx context.Context, t *workload.Target, b workload.Budget) (workload.Sample, error) {
+		u, err := url.Parse(t.URL)
+		if err != nil {
+			return workload.Sample{}, errors.New("the database's URL is malformed")
+		}
+		query := u.Query()
+		query.Del("rate")
+		u.RawQuery = query.Encode()
+		// Long enough that the warm-up spends the burst that a lull allows.
+		b.Duration *= 20
+		return c.Trial(ctx, &workload.Target{Name: t.Name, URL: u.String()}, b)
+	}
+	return workload.Contender{Name: c.Name, On: []workload.Family{workload.D1}, Trial: trial}
+}

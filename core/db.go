@@ -61,6 +61,7 @@ func (db *DB) Execute(ctx context.Context, s driver.Statement) (driver.Rows, err
 	if err != nil {
 		return driver.Rows{}, err
 	}
+	checked[0].RestoreSession = true
 	return db.engine().Execute(ctx, checked[0])
 }
 
@@ -69,6 +70,9 @@ func (db *DB) Transact(ctx context.Context, batch []driver.Statement) ([]driver.
 	checked, err := db.engine().CheckCallers(batch)
 	if err != nil {
 		return nil, err
+	}
+	if len(checked) > 0 {
+		checked[len(checked)-1].RestoreSession = true
 	}
 	return db.engine().Transact(ctx, checked)
 }

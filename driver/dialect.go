@@ -31,6 +31,11 @@ type Dialect struct {
 	// It is empty where a write transaction already excludes all others.
 	Lock string
 
+	// TryLock is a query that takes the same locks as Lock, but waits only briefly
+	// for each. It gives the first that it could not take, as text, or no row. A
+	// write that needs that lock then waits apart from its group. It may be empty.
+	TryLock string
+
 	// Raise is an expression in which %s stands for some text. It yields NULL
 	// for NULL, and otherwise fails with a message that quotes the text. It is
 	// how a refusal aborts a batch and still gives its reason.
@@ -99,4 +104,5 @@ type Limits struct {
 	ValueBytes      int // of one bound value, and of one stored row
 	BatchStatements int // in one batch
 	BatchBytes      int // of one batch's text and values
+	Locks           int // that one write takes with Dialect.Lock
 }

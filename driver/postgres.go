@@ -17,12 +17,13 @@ func Postgres() Dialect {
 		Tables: `SELECT CAST(relname AS text) AS name FROM pg_catalog.pg_class
 			WHERE relkind IN ('r', 'p') AND pg_catalog.pg_table_is_visible(oid)`,
 		Lock:            `SELECT count(pg_advisory_xact_lock(name)) FROM unnest(CAST(? AS bigint[])) AS name`,
+		TryLock:         tryLockPostgres,
 		Raise:           `CAST(%s AS integer)`,
 		SetBasedInserts: true,
 		TypedJSON:       true,
 		Standbys:        true,
-		// The protocol counts parameters in 16 bits.
-		Limits:       Limits{Parameters: 65535},
+		// The protocol counts parameters in 16 bits. By default, all sessions together can count on 6,400 locks.
+		Limits:       Limits{Parameters: 65535, Locks: 4096},
 		Migrations:   postgresMigrations,
 		StepRows:     500,
 		PollInterval: 500 * time.Millisecond,
@@ -30,6 +31,14 @@ func Postgres() Dialect {
 		Scrub:        vacuumPostgres,
 	}
 }
+
+// tryLockPostgres tries each lock once a millisecond, 200 times. A lock_timeout
+// would do without polling, but its error does not say which lock was held.
+const tryLockPostgres = `SELECT CAST(name AS text) FROM unnest(CAST(? AS bigint[])) AS name
+	WHERE CASE WHEN pg_try_advisory_xact_lock(name) THEN false ELSE NOT EXISTS (
+		SELECT FROM generate_series(1, 200) AS try
+		WHERE CASE WHEN pg_sleep(0.001) IS NOT NULL AND try > 0 THEN pg_try_advisory_xact_lock(name) END) END
+	LIMIT 1`
 
 // vacuumPostgres makes dead rows' space reusable. Plain VACUUM runs beside
 // writers; it does not overwrite the rows, nor touch the write-ahead log.

@@ -1,125 +1,133 @@
 package engine
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
+	"context"
+	"fmt"
 	"slices"
 
-	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
 
 // batch is a group of writes as one transaction: all their locks, then their statements.
 type batch struct {
-	statements []driver.Statement
+	engine     *Engine
+	writes     []*Write
 	sections   []section
 	sectionOf  []int // for each write
+	statements []driver.Statement
+
+	lockGuard        *guard            // or nil; see addLocks
+	guardsByMarker   map[string]*guard // those that raise their verdicts
+	guardsByPosition map[int]*guard    // those that return them as rows
 }
 
 // section is the statements of one write, or of all that one Merger planned together.
 type section struct {
 	write *Write
-	items []Item
-	start int
+	items []Item // for the Merger
+	start int    // in batch.statements
 }
 
-func (e *Engine) assemble(writes []*Write, mayAssume bool) *batch {
-	b := &batch{sectionOf: make([]int, len(writes))}
+// runBatch makes one attempt at committing writes together. If that succeeds,
+// it decodes their results, and returns an error or nil for each.
+func (e *Engine) runBatch(ctx context.Context, writes []*Write) ([]error, error) {
+	b := &batch{engine: e, writes: writes}
+	b.planSections()
+	results, err := b.send(ctx)
+	if err != nil {
+		return nil, b.explainFailure(err)
+	}
+	if len(results) != len(b.statements) {
+		return nil, wrongResultCount(results, b.statements)
+	}
+	return b.decode(results), nil
+}
+
+// planSections gives each write a section, which those with the same Merger share.
+func (b *batch) planSections() {
+	b.sectionOf = make([]int, len(b.writes))
 	merged := map[Merger]int{}
-	for i, w := range writes {
-		n, found := merged[w.merger]
-		switch {
-		case w.merger == nil:
-			n = len(b.sections)
+	for i, w := range b.writes {
+		if w.merger == nil {
+			b.sectionOf[i] = len(b.sections)
 			b.sections = append(b.sections, section{write: w})
-		case !found:
+			continue
+		}
+		n, found := merged[w.merger]
+		if !found {
 			n = len(b.sections)
 			merged[w.merger] = n
-			b.sections = append(b.sections, section{write: &Write{engine: e, mayAssume: mayAssume}, items: make([]Item, 0, len(writes)-i)})
-			fallthrough
-		default:
-			b.sections[n].items = append(b.sections[n].items, w.item)
+			b.sections = append(b.sections, section{write: b.engine.NewWrite(), items: make([]Item, 0, len(b.writes)-i)})
 		}
 		b.sectionOf[i] = n
+		b.sections[n].items = append(b.sections[n].items, w.item)
 	}
 	for merger, n := range merged {
 		merger.Merge(b.sections[n].write, b.sections[n].items)
 	}
+}
 
-	b.statements = e.locks(writes, b.sections[0].write.startsWithLock)
+// send runs the batch, with guards that raise no error if the Conn allows that.
+func (b *batch) send(ctx context.Context) ([]driver.Rows, error) {
+	stepper, canStep := b.engine.conn.(driver.Stepper)
+	hasGuards := slices.ContainsFunc(b.writes, func(w *Write) bool { return len(w.guards) > 0 })
+	if canStep && hasGuards {
+		b.assemble(false)
+		results, inconclusive, err := b.sendInSteps(ctx, stepper)
+		if !inconclusive || len(b.writes) > 1 || b.raisedLockBusy(err) {
+			return results, err
+		}
+	}
+	b.assemble(true)
+	return b.engine.send(ctx, b.statements)
+}
+
+// assemble lays out the batch's statements. It leaves the writes as they are, since they may be sent again.
+func (b *batch) assemble(raiseVerdicts bool) {
+	count := 0
+	for _, s := range b.sections {
+		count += len(s.write.statements)
+	}
+	b.statements = make([]driver.Statement, 0, count+2)
+	b.guardsByPosition = nil
+	if !raiseVerdicts {
+		b.guardsByPosition = map[int]*guard{}
+	}
+
+	b.addLocks(b.writes)
 	for i := range b.sections {
 		s := &b.sections[i]
 		s.start = len(b.statements)
-		if s.start == 0 {
-			b.statements = slices.Clip(s.write.statements)
-		} else {
-			b.statements = append(b.statements, s.write.statements...)
+		b.statements = append(b.statements, s.write.statements...)
+		for _, g := range s.write.guards {
+			if raiseVerdicts {
+				b.statements[s.start+g.position] = b.raising(g)
+			} else {
+				b.guardsByPosition[s.start+g.position] = g
+			}
+		}
+		// In a caller's transaction, the session is the caller's too.
+		if len(s.write.callersSQL) > 0 && !b.engine.inTx {
+			b.statements[len(b.statements)-1].RestoreSession = true
 		}
 	}
-	return b
 }
 
-var lockColumns = sqltext.Columns{sqltext.IntColumn("name")}
-
-// locks returns the statements that take the writes' locks. Every process takes
-// them in one order, logs before names and each sorted, so batches cannot deadlock.
-func (e *Engine) locks(writes []*Write, firstTakesLog bool) []driver.Statement {
-	if e.dialect.Lock == "" {
-		return nil
+// explainFailure recognizes the errors that the batch's own guards have raised.
+func (b *batch) explainFailure(err error) error {
+	g, verdict := b.raisedVerdict(err)
+	switch g {
+	case nil:
+		return err
+	case b.lockGuard:
+		return lockBusy(verdict, b.writes)
 	}
-	var logs []string
-	var keys []int64
-	for _, w := range writes {
-		logs = append(logs, w.logs...)
-		for _, name := range w.names {
-			keys = append(keys, lockKey(name))
-		}
-	}
-	slices.Sort(logs)
-	logs = slices.Compact(logs)
-	if firstTakesLog && len(logs) == 1 && len(keys) == 0 {
-		return nil
-	}
-
-	var statements []driver.Statement
-	for _, table := range logs {
-		// Unlike FOR UPDATE, this makes a transaction with an older snapshot fail rather than decide on it.
-		statements = append(statements, Statement("UPDATE "+table+" SET last_id = last_id"))
-	}
-	if len(keys) > 0 {
-		slices.Sort(keys)
-		list := lockColumns.NewList(e.dialect.Lists)
-		for _, key := range slices.Compact(keys) {
-			list.Add(key)
-		}
-		statements = append(statements, Statement(e.dialect.Lock, list.Args()...))
-	}
-	return statements
+	return notWritten(&refusedError{g, verdict})
 }
 
-// lockKey must never change: processes of different releases exclude each other by it.
-func lockKey(name string) int64 {
-	digest := sha256.Sum256([]byte(name))
-	return int64(binary.BigEndian.Uint64(digest[:]))
-}
-
-// classify adds what the batch knows about its failure: a tripped guard is a
-// rollback, whether or not the Conn said so.
-func (b *batch) classify(err error) error {
-	for _, s := range b.sections {
-		if g, _ := s.write.trippedGuard(err); g != nil {
-			return notWritten(err)
-		}
-	}
-	return err
-}
-
-// assumedWrongly reports whether err is the verdict of a [Write.Assume].
-func (b *batch) assumedWrongly(err error) bool {
-	return err != nil && slices.ContainsFunc(b.sections, func(s section) bool {
-		g, _ := s.write.trippedGuard(err)
-		return g != nil && s.write.mayAssume
-	})
+func (b *batch) raisedLockBusy(err error) bool {
+	g, _ := b.raisedVerdict(err)
+	return g != nil && g == b.lockGuard
 }
 
 // decode hands each write its rows, and returns an error or nil for each.
@@ -128,9 +136,13 @@ func (b *batch) decode(results []driver.Rows) []error {
 	for i, s := range b.sections {
 		bySection[i] = s.write.decode(results[s.start:])
 	}
-	errs := make([]error, len(b.sectionOf))
+	errs := make([]error, len(b.writes))
 	for i, n := range b.sectionOf {
 		errs[i] = bySection[n]
 	}
 	return errs
+}
+
+func wrongResultCount(results []driver.Rows, statements []driver.Statement) error {
+	return fmt.Errorf("the driver gave %d results for %d statements", len(results), len(statements))
 }

@@ -1,11 +1,8 @@
-// Package engine runs the stores' reads and writes on a driver.Conn: group
-// commit, locks, limits, retries, and what an error means.
 package engine
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"sync"
@@ -41,10 +38,7 @@ type shared struct {
 	options Options
 	rebound reboundCache
 	topics  topics
-
-	// Where write transactions can overlap, writes that need no log have a lane
-	// of their own and never wait for one. Elsewhere the two are the same.
-	logLane, nameLane *lane
+	queues  *queues
 
 	closing   context.Context //nolint:containedctx // It ends when Close begins.
 	stop      context.CancelFunc
@@ -58,14 +52,14 @@ func New(conn driver.Conn, dialect driver.Dialect, options Options) *Engine {
 	options.RetryTimeout = cmp.Or(options.RetryTimeout, defaultRetryTimeout)
 	dialect.StepRows = cmp.Or(dialect.StepRows, defaultStepRows)
 	dialect.PollInterval = cmp.Or(dialect.PollInterval, defaultPollInterval)
+	if standard := driver.Postgres(); dialect.Lock != standard.Lock && dialect.TryLock == standard.TryLock {
+		// The dialect has locks of its own, which the TryLock that it inherited would not take.
+		dialect.TryLock = ""
+	}
 
 	e := &Engine{shared: &shared{dialect: dialect, options: options}, conn: conn}
 	e.closing, e.stop = context.WithCancel(context.Background())
-	e.logLane = newLane(e)
-	e.nameLane = e.logLane
-	if dialect.Lock != "" {
-		e.nameLane = newLane(e)
-	}
+	e.queues = newQueues(e)
 	return e
 }
 
@@ -95,8 +89,7 @@ func (e *Engine) Closed() bool { return e.closing.Err() != nil }
 func (e *Engine) Close() error {
 	e.closeOnce.Do(func() {
 		e.stop()
-		e.logLane.awaitIdle()
-		e.nameLane.awaitIdle()
+		e.queues.awaitIdle()
 		if e.options.Closer != nil {
 			e.closeErr = e.options.Closer.Close()
 		}
@@ -111,31 +104,34 @@ func (e *Engine) Run(ctx context.Context, w *Write) error {
 	if err := e.admit(ctx); err != nil {
 		return err
 	}
+	if err := w.settleLocks(); err != nil {
+		return err
+	}
 	var err error
-	switch {
-	case e.inTx:
+	if e.inTx {
 		err = e.runInTx(ctx, w)
-	case len(w.logs) > 0:
-		err = e.logLane.run(ctx, w)
-	default:
-		err = e.nameLane.run(ctx, w)
+	} else {
+		w.runsAlone = len(w.callersSQL) > 0 && !e.canIsolate(w.callersSQL)
+		err = e.queues.run(ctx, w)
 	}
 	if err == nil {
 		return nil
 	}
-	if g, verdict := w.trippedGuard(err); g != nil {
-		err = g.explain(ctx, verdict)
-	}
-	return w.InDoubt(err)
+	return w.InDoubt(w.explainRefusal(ctx, err))
+}
+
+// canIsolate reports whether the Conn can keep a user's statements from affecting the other writes of a transaction.
+func (e *Engine) canIsolate(callersSQL []driver.Statement) bool {
+	isolator, ok := e.conn.(driver.Isolator)
+	return ok && isolator.Isolates(callersSQL)
 }
 
 func (e *Engine) runInTx(ctx context.Context, w *Write) error {
-	b := e.assemble([]*Write{w}, false)
-	results, err := e.send(ctx, b.statements)
+	errs, err := e.runBatch(ctx, []*Write{w})
 	if err != nil {
-		return writeError(ctx, b.classify(err))
+		return writeError(ctx, err)
 	}
-	return b.decode(results)[0]
+	return errs[0]
 }
 
 // Read returns the rows of a statement that only reads, retrying what is transient.
@@ -170,12 +166,13 @@ func (e *Engine) send(ctx context.Context, batch []driver.Statement) ([]driver.R
 	if len(batch) == 0 {
 		return nil, nil
 	}
-	if err := e.checkLimits(batch); err != nil {
+	batch, err := e.prepareToSend(batch)
+	if err != nil {
 		return nil, err
 	}
-	results, err := e.conn.Transact(ctx, e.rebindAll(batch))
+	results, err := e.conn.Transact(ctx, batch)
 	if err == nil && len(results) != len(batch) {
-		return nil, fmt.Errorf("the driver gave %d results for %d statements", len(results), len(batch))
+		return nil, wrongResultCount(results, batch)
 	}
 	return results, err
 }

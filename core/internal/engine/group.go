@@ -11,115 +11,151 @@ import (
 // maxRepeats bounds how often a repeatable write is sent again after an unknown outcome.
 const maxRepeats = 4
 
-// commit sees a group through to an answer for each of its tickets, the same
-// answer as if the writes had run one by one.
-func (l *lane) commit(ctx context.Context, group []*ticket) {
-	retry := l.engine.NewRetry()
-	for repeats := 0; ; {
+// commit sees a group through to an answer for each of its writes, the same
+// answer as if they had run one by one.
+func (q *queue) commit(ctx context.Context, group []*pendingWrite) {
+	retry := q.engine.NewRetry()
+	repeats := 0
+	for len(group) > 0 {
 		var err error
-		if group, err = l.attempt(ctx, group); len(group) == 0 {
+		group, err = q.tryOnce(ctx, group)
+		if len(group) == 0 {
 			return
 		}
+
+		var busy *lockBusyError
 		switch {
 		case !wroteNothing(err):
-			if repeats++; repeats > maxRepeats {
-				l.finish(group, err)
+			// Only the repeatable writes are left in the group.
+			repeats++
+			if repeats > maxRepeats {
+				finishAll(group, err)
 				return
 			}
+		case errors.As(err, &busy):
+			group = finishThoseWhoNeed(busy.key, group, err)
+			continue
 		case errors.Is(err, driver.ErrRetryable):
+			// No write is at fault.
 		case len(group) > 1 && !errors.Is(err, driver.ErrUnavailable):
 			// One write spoiled the batch. Halving finds it, and commits its neighbours.
-			l.commit(ctx, group[:len(group)/2])
-			l.commit(ctx, group[len(group)/2:])
+			half := len(group) / 2
+			q.commit(ctx, group[:half])
+			q.commit(ctx, group[half:])
 			return
 		default:
-			l.finish(group, err)
+			finishAll(group, err)
 			return
 		}
+
 		if !retry.again(ctx, err) {
-			l.finish(group, withContext(ctx, err))
+			finishAll(group, withContext(ctx, err))
 			return
 		}
 	}
 }
 
-// attempt sends the group once. It returns the tickets that may be sent again, and why.
-func (l *lane) attempt(ctx context.Context, group []*ticket) ([]*ticket, error) {
-	flightCtx, f := ctx, &flight{}
-	if len(group) > 0 && group[0].done != nil {
-		flightCtx, f.cancel = context.WithCancel(ctx)
-		defer f.cancel()
+func finishAll(group []*pendingWrite, err error) {
+	for _, p := range group {
+		p.finish(err)
 	}
-	if group = l.board(group, f); len(group) == 0 {
+}
+
+// finishThoseWhoNeed finishes the writes that need a lock, and returns the others.
+func finishThoseWhoNeed(key lockKey, group []*pendingWrite, err error) []*pendingWrite {
+	return slices.DeleteFunc(group, func(p *pendingWrite) bool {
+		needsLock := slices.Contains(p.write.keys, key)
+		if needsLock {
+			p.finish(err)
+		}
+		return needsLock
+	})
+}
+
+// attempt is one sending of a batch. It is cancelled when all its callers have given up.
+type attempt struct {
+	callers int
+	cancel  context.CancelFunc
+}
+
+func (a *attempt) dropCaller() {
+	a.callers--
+	if a.callers == 0 {
+		a.cancel()
+	}
+}
+
+// tryOnce sends the group as one batch. It finishes the writes that it has an
+// answer for, and returns those that may be sent again, and why.
+func (q *queue) tryOnce(ctx context.Context, group []*pendingWrite) ([]*pendingWrite, error) {
+	// The writes of a queue all lock the same logs.
+	endTurn, err := q.awaitTurn(ctx, group[0].write.logs)
+	if err != nil {
+		return group, err
+	}
+	defer endTurn()
+
+	// A caller who does the committing is cancelled by ctx itself.
+	a := &attempt{}
+	attemptCtx := ctx
+	if group[0].done != nil {
+		attemptCtx, a.cancel = context.WithCancel(ctx)
+		defer a.cancel()
+	}
+	group = q.beginAttempt(a, group)
+	if len(group) == 0 {
 		return nil, nil
 	}
-	writes := make([]*Write, len(group))
-	for i, t := range group {
-		writes[i] = t.write
-	}
-	b := l.engine.assemble(writes, true)
-	results, err := l.engine.send(flightCtx, b.statements)
-	if b.assumedWrongly(err) {
-		b = l.engine.assemble(writes, false)
-		results, err = l.engine.send(flightCtx, b.statements)
-	}
-	if err != nil {
-		err = writeError(ctx, b.classify(err))
-		return l.land(group, err), err
-	}
 
-	errs := b.decode(results)
-	for i, t := range group {
-		t.finish(errs[i])
+	writes := make([]*Write, len(group))
+	for i, p := range group {
+		writes[i] = p.write
+	}
+	errs, err := q.engine.runBatch(attemptCtx, writes)
+	if err != nil {
+		err = writeError(ctx, err)
+		return q.failAttempt(group, err), err
+	}
+	for i, p := range group {
+		p.finish(errs[i])
 	}
 	return nil, nil
 }
 
-// board puts the tickets whose callers still wait on a flight.
-func (l *lane) board(group []*ticket, f *flight) []*ticket {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	group = slices.DeleteFunc(group, (*ticket).hasLeft)
-	for _, t := range group {
-		t.flight = f
+// beginAttempt returns the writes whose callers still wait. From here on, one who gives up is told that the outcome is unknown.
+func (q *queue) beginAttempt(a *attempt, group []*pendingWrite) []*pendingWrite {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	group = slices.DeleteFunc(group, (*pendingWrite).isAbandoned)
+	for _, p := range group {
+		p.attempt = a
 	}
-	f.waiting = len(group)
+	a.callers = len(group)
 	return group
 }
 
-// land ends a failed flight, and returns the tickets whose writes are safe to send again.
-func (l *lane) land(group []*ticket, err error) []*ticket {
+// failAttempt returns the writes that are safe to send again, and finishes the others.
+func (q *queue) failAttempt(group []*pendingWrite, err error) []*pendingWrite {
 	inDoubt := !wroteNothing(err)
-	// In a group, the error may be a neighbour's, and quote its values.
-	ownErr := inDoubt || len(group) == 1 || errors.Is(err, driver.ErrRetryable)
+	// Any other error may be a neighbour's, and quote its values.
+	concernsAll := inDoubt || errors.Is(err, driver.ErrRetryable)
+	alone := len(group) == 1
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.DeleteFunc(group, func(t *ticket) bool {
-		t.flight = nil
-		if ownErr {
-			t.lastErr = err
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.DeleteFunc(group, func(p *pendingWrite) bool {
+		p.attempt = nil
+		if concernsAll || alone {
+			p.lastErr = err
 		}
-		if inDoubt {
-			t.write.doubted.Store(true)
-			if !t.write.Repeatable {
-				t.finish(err)
-				return true
-			}
+		if !inDoubt {
+			return false
 		}
-		return false
+		p.write.doubted.Store(true)
+		if p.write.Repeatable {
+			return false
+		}
+		p.finish(err)
+		return true
 	})
-}
-
-func (l *lane) finish(group []*ticket, err error) {
-	for _, t := range group {
-		t.finish(err)
-	}
-}
-
-func (t *ticket) finish(err error) {
-	t.err = err
-	if t.done != nil {
-		close(t.done)
-	}
 }

@@ -10,6 +10,14 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
+// prepareToSend returns a batch as the Conn takes it, or refuses it for its size.
+func (e *Engine) prepareToSend(batch []driver.Statement) ([]driver.Statement, error) {
+	if err := e.checkLimits(batch); err != nil {
+		return nil, err
+	}
+	return e.rebindAll(batch), nil
+}
+
 // checkLimits refuses a batch that the database would, before it is sent.
 func (e *Engine) checkLimits(batch []driver.Statement) error {
 	var parameters, sqlBytes, valueBytes, batchBytes int
@@ -32,11 +40,18 @@ func (e *Engine) checkLimits(batch []driver.Statement) error {
 		{"statements in one batch", len(batch), limits.BatchStatements},
 		{"bytes in one batch", batchBytes, limits.BatchBytes},
 	} {
-		if c.limit > 0 && c.size > c.limit {
-			return notWritten(fmt.Errorf("%w: %d %s; the limit on %s is %d", ErrTooLarge, c.size, c.what, e.dialect.Name, c.limit))
+		if exceeds(c.size, c.limit) {
+			return e.tooLarge(c.size, c.what, c.limit)
 		}
 	}
 	return nil
+}
+
+// exceeds treats a limit of zero as none.
+func exceeds(size, limit int) bool { return limit > 0 && size > limit }
+
+func (e *Engine) tooLarge(size int, what string, limit int) error {
+	return notWritten(fmt.Errorf("%w: %d %s; the limit on %s is %d", ErrTooLarge, size, what, e.dialect.Name, limit))
 }
 
 func valueSize(value any) int {

@@ -1,10 +1,7 @@
 package engine
 
 import (
-	"context"
-	"crypto/rand"
 	"fmt"
-	"regexp"
 	"slices"
 	"sync/atomic"
 
@@ -23,19 +20,26 @@ type Write struct {
 	Repeatable bool
 
 	engine     *Engine
-	logs       []string
-	names      []string
 	statements []driver.Statement
 	decoders   []decoder
-	guards     []guard
-	bytes      int
+	guards     []*guard
+	merger     Merger
+	item       Item
+	bytes      int // about how much it binds
 
+	logs           []string  // sorted
+	names          []string  // in the order given
+	keys           []lockKey // of the names, sorted; set by Run
 	startsWithLock bool
-	mayAssume      bool
-	merger         Merger
-	item           Item
-	doubted        atomic.Bool
-	abandoned      atomic.Bool
+	mayBlock       bool
+	waitsForLocks  bool // however long that takes; see queues.run
+
+	callersSQL    []driver.Statement
+	callersStarts []int // where each stretch of it begins in statements
+	runsAlone     bool  // its transaction is shared with no other write; set by Run
+
+	doubted   atomic.Bool
+	abandoned atomic.Bool
 }
 
 type decoder struct {
@@ -54,8 +58,9 @@ func (e *Engine) NewWrite() *Write { return &Write{engine: e} }
 // LockLog makes the write exclusive of all others on the log whose head is the
 // one row of table. That row has a column last_id.
 func (w *Write) LockLog(table string) {
-	if !slices.Contains(w.logs, table) {
-		w.logs = append(w.logs, table)
+	position, found := slices.BinarySearch(w.logs, table)
+	if !found {
+		w.logs = slices.Insert(w.logs, position, table)
 	}
 }
 
@@ -66,6 +71,10 @@ func (w *Write) StartsWithLock() { w.startsWithLock = true }
 // LockNames makes the write exclusive of all others that lock one of the names.
 // A name need not stand for a row that exists.
 func (w *Write) LockNames(names ...string) { w.names = append(w.names, names...) }
+
+// MayBlock says that the write can take long, or wait for a lock that it has not
+// declared, as DDL can. It then queues apart from writes that lock other names.
+func (w *Write) MayBlock() { w.mayBlock = true }
 
 // Locks reports whether the write locks name.
 func (w *Write) Locks(name string) bool { return slices.Contains(w.names, name) }
@@ -94,14 +103,20 @@ func (w *Write) Add(decode func([]driver.Rows) error, statements ...driver.State
 	}
 }
 
-// AddCallers is Add for statements that a user wrote, and that CheckCallers has passed.
+// AddCallers is Add for statements that a user wrote, and that CheckCallers has
+// passed. What they do to their session reaches no other write.
 func (w *Write) AddCallers(decode func([]driver.Rows) error, statements ...driver.Statement) {
+	if len(statements) > 0 {
+		w.MayBlock()
+		w.callersStarts = append(w.callersStarts, len(w.statements))
+		w.callersSQL = append(w.callersSQL, statements...)
+	}
 	w.Add(decode, statements...)
 }
 
 // A Merger plans many writes of one kind together, in fewer statements than they would need apart.
 type Merger interface {
-	// Merge adds to w the statements for items, in any order, and no guard but by Assume.
+	// Merge adds to w the statements for items, in any order, and no guard.
 	Merge(w *Write, items []Item)
 }
 
@@ -124,7 +139,7 @@ func (w *Write) Repeated() bool { return w.doubted.Load() }
 func (w *Write) Abandoned() bool { return w.abandoned.Load() }
 
 // InDoubt makes a refusal or failure of a repeated write an unknown outcome,
-// since the earlier attempt may have landed, or may yet.
+// since the earlier attempt may have committed, or may yet.
 func (w *Write) InDoubt(err error) error {
 	if w.Repeated() {
 		return unknown(err)
@@ -132,52 +147,8 @@ func (w *Write) InDoubt(err error) error {
 	return err
 }
 
-type guard struct {
-	marker  string
-	explain func(ctx context.Context, verdict string) error
-}
-
-var verdictPattern = regexp.MustCompile(`(daybook_refused_[A-Z2-7]+):([a-z0-9_:-]+);`)
-
-// Guard appends a statement that aborts the batch if query gives a verdict: one
-// value made of a-z, 0-9, '_', ':' and '-'. No row, or NULL, lets it go on.
-//
-// The verdict travels in the database's error message, so it describes the very
-// state that caused the refusal, the write's own earlier statements included.
-// explain turns it into the write's error, after the rollback; it may read.
-func (w *Write) Guard(query driver.Statement, explain func(ctx context.Context, verdict string) error) {
-	// The marker is random, so no other guard and no user's text can pass for it.
-	g := guard{"daybook_refused_" + rand.Text(), explain}
-	w.guards = append(w.guards, g)
-	// As a subquery, a constant verdict is not raised while PostgreSQL plans the statement.
-	raise := fmt.Sprintf(w.engine.dialect.Raise, "CAST(? AS TEXT) || ':' || ("+query.SQL+") || ';'")
-	w.Add(nil, Statement("SELECT "+raise+" AS guard", append([]any{g.marker}, query.Args...)...))
-}
-
-// Assume is for a Merger that has a quicker plan for when query, which is as for
-// Guard, gives no verdict. If it reports true, a verdict aborts the batch, and
-// the group is at once planned again with an Assume that reports false and adds nothing.
-func (w *Write) Assume(query driver.Statement) bool {
-	if w.mayAssume {
-		w.Guard(query, nil)
-	}
-	return w.mayAssume
-}
-
-// trippedGuard returns the guard of w that caused err, if one did.
-func (w *Write) trippedGuard(err error) (*guard, string) {
-	if len(w.guards) == 0 {
-		return nil, ""
-	}
-	if match := verdictPattern.FindStringSubmatch(err.Error()); match != nil {
-		for i := range w.guards {
-			if w.guards[i].marker == match[1] {
-				return &w.guards[i], match[2]
-			}
-		}
-	}
-	return nil, ""
-}
+// Assume is on its way out.
+func (w *Write) Assume(driver.Statement) bool { return false }
 
 func (w *Write) decode(results []driver.Rows) error {
 	for _, d := range w.decoders {

@@ -75,7 +75,7 @@ func (b buildWatch) look(ctx context.Context) (building bool, err error) {
 	if query == "" {
 		return false, nil
 	}
-	rows, err := b.engine.Query(ctx, query, b.table)
+	rows, err := b.engine.Read(ctx, engine.Statement(query, b.table))
 	if err != nil || len(rows) == 0 {
 		return false, err
 	}

@@ -120,6 +120,7 @@ func (s *Store) LockName(prefix sqltext.Prefix) string {
 func (st *State) newWrite(e *engine.Engine) *engine.Write {
 	w := e.NewWrite()
 	w.Repeatable = true
+	w.MayBlock()
 	w.LockNames(st.store.LockName(st.prefix))
 	return w
 }

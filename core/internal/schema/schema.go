@@ -204,8 +204,9 @@ func spell(dialect *driver.Dialect, prefix sqltext.Prefix, ddl ...string) []stri
 	}
 	statements := make([]string, len(ddl))
 	for i, sql := range ddl {
+		sql = sqltext.BindText(dialect, prefix, sql, nil).SQL
 		sql = jsonCheckPattern.ReplaceAllString(sql, jsonCheck)
-		statements[i] = strings.TrimSpace(prefix.Expand(words.Replace(sql)))
+		statements[i] = strings.TrimSpace(words.Replace(sql))
 	}
 	return statements
 }

@@ -62,8 +62,9 @@ func (st *State) readCatalog(ctx context.Context, e *engine.Engine) error {
 	if dialect.Migrations.OwnSchema != "" {
 		ownSchema = dialect.Migrations.OwnSchema
 	}
-	rows, err := e.Query(ctx, fmt.Sprintf("SELECT name, %s AS its_schema, %s AS own_schema FROM (%s) AS found",
-		schemaOf(dialect, "found.name"), ownSchema, found))
+	// The dialect's own SQL is no template, so this one is put together by hand.
+	sql := "SELECT name, " + schemaOf(dialect, "found.name") + " AS its_schema, " + ownSchema + " AS own_schema FROM (" + found + ") AS found"
+	rows, err := e.Read(ctx, engine.Statement(sql))
 	if err != nil {
 		return err
 	}
@@ -81,8 +82,11 @@ func (st *State) readCatalog(ctx context.Context, e *engine.Engine) error {
 
 // named narrows one of the dialect's lists of names to some of the store's.
 func named(list string, prefix sqltext.Prefix, names []string) string {
-	quoted := prefix.Expand("'{" + strings.Join(names, "}', '{") + "}'")
-	return "SELECT name FROM (" + list + ") AS listed WHERE name IN (" + quoted + ")"
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = "'" + prefix.Name(name) + "'"
+	}
+	return "SELECT name FROM (" + list + ") AS listed WHERE name IN (" + strings.Join(quoted, ", ") + ")"
 }
 
 // schemaOf returns an expression for the schema of the table that another expression names.
@@ -97,11 +101,12 @@ func schemaOf(dialect *driver.Dialect, name string) string {
 func (st *State) readRecords(ctx context.Context, e *engine.Engine) error {
 	table := st.prefix.Name(st.store.FormatTable)
 	// With f.*, a newer format is named as such even if it has other columns here.
-	sql := "SELECT NULL AS migration, f.* FROM " + table + " AS f"
-	if st.has(st.store.MigrationsTable) {
-		sql = "SELECT m.number AS migration, f.* FROM " + table + " AS f LEFT JOIN " + st.prefix.Name(st.store.MigrationsTable) + " AS m ON 1 = 1"
-	}
-	rows, err := e.Query(ctx, sql)
+	sql := `
+		SELECT {if migrated} m.number {else} NULL {end} AS migration, f.*
+		FROM {` + st.store.FormatTable + `} AS f
+		{if migrated} LEFT JOIN {` + st.store.MigrationsTable + `} AS m ON 1 = 1 {end}`
+	args := sqltext.Args{"migrated": st.has(st.store.MigrationsTable)}
+	rows, err := e.Read(ctx, sqltext.BindText(e.Dialect(), st.prefix, sql, args))
 	if err != nil {
 		return err
 	}

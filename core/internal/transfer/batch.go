@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/sqltext"
@@ -24,15 +25,16 @@ const (
 
 // batch gathers rows into as few INSERTs as the dialect's limits allow.
 type batch struct {
-	dialect                               *driver.Dialect
 	listLimit, byteLimit, statementsLimit int
 
 	statements  []driver.Statement
 	rows, bytes int
 
-	store Store // of table
-	table *Table
-	list  *sqltext.OldList // rows of table that are in no statement yet, or nil
+	// list holds the rows that are in no statement yet, all of one table. It may be nil.
+	list      *sqltext.List
+	listBytes int
+	store     Store
+	table     *Table
 }
 
 func newBatch(dialect *driver.Dialect) *batch {
@@ -40,7 +42,6 @@ func newBatch(dialect *driver.Dialect) *batch {
 	within := func(preferred, limit int) int { return min(preferred, cmp.Or(limit, math.MaxInt)/2) }
 	limits := dialect.Limits
 	return &batch{
-		dialect:         dialect,
 		listLimit:       within(maxListBytes, limits.ValueBytes),
 		byteLimit:       within(maxBatchBytes, limits.BatchBytes),
 		statementsLimit: within(maxBatchStatements, limits.BatchStatements),
@@ -49,22 +50,28 @@ func newBatch(dialect *driver.Dialect) *batch {
 
 // sizes returns the bytes of the row's text, and a bound on those that it takes in a list.
 func (r Row) sizes() (stored, listed int) {
-	for i, value := range r.values {
+	escapes := 0
+	for _, value := range r.values {
 		text, _ := value.(string)
 		stored += len(text)
-		// Escapes may double JSON, and multiply other text by six.
-		if r.table.Columns[i].kind == jsonKind {
-			listed += 2 * len(text)
-		} else {
-			listed += 6 * len(text)
+		for i := range len(text) {
+			switch {
+			case text[i] == '"' || text[i] == '\\':
+				escapes++
+			case text[i] < ' ':
+				escapes += len(`\u0000`) - 1
+			}
 		}
 	}
-	return stored, listed + rowOverhead
+	// No integer, and no value's punctuation, takes more.
+	const valueOverhead = 21
+	return stored, stored + escapes + valueOverhead*len(r.values)
 }
 
 // admit refuses a row that the database cannot hold.
 func admit(dialect *driver.Dialect, r Row) error {
-	if size, _ := r.sizes(); dialect.Limits.ValueBytes > 0 && size+rowOverhead > dialect.Limits.ValueBytes {
+	size, _ := r.sizes()
+	if dialect.Limits.ValueBytes > 0 && size+rowOverhead > dialect.Limits.ValueBytes {
 		return fmt.Errorf("%w: %v takes %d bytes; the limit on %s is %d", engine.ErrTooLarge, r, size+rowOverhead, dialect.Name, dialect.Limits.ValueBytes)
 	}
 	return nil
@@ -72,49 +79,38 @@ func admit(dialect *driver.Dialect, r Row) error {
 
 func (b *batch) hasRoomFor(r Row) bool {
 	_, listed := r.sizes()
-	return b.rows == 0 || b.rows < maxBatchRows && len(b.statements) < b.statementsLimit && b.bytes+b.listBytes()+listed <= b.byteLimit
-}
-
-func (b *batch) listBytes() int {
-	if b.list == nil {
-		return 0
-	}
-	return b.list.Bytes()
+	return b.rows == 0 || b.rows < maxBatchRows && len(b.statements) < b.statementsLimit && b.bytes+listed <= b.byteLimit
 }
 
 func (b *batch) add(s Store, r Row) {
 	t := r.table
-	stored, listed := r.sizes()
-	if t != b.table || b.listBytes()+listed > b.listLimit {
+	_, listed := r.sizes()
+	// A row too large for a list is thus alone in one, and is then bound as it is.
+	if t != b.table || b.listBytes+listed > b.listLimit {
 		b.endList()
 	}
 	b.store, b.table = s, t
 	b.rows++
-	switch {
-	case t.Counters:
-		// Adding, rather than setting, keeps the trace of any other writer.
-		add := func(c *Column) string { return c.name + " = " + c.name + " + " + c.placeholder() }
-		b.statements = append(b.statements, s.statement("UPDATE "+t.From+" SET "+joinColumns(t.counters(), ", ", add), r.values[t.KeyWidth:]...))
-	case listed > b.listLimit:
-		// Bound as it is, a row of any allowed size fits.
-		b.insert(t.listColumns().SelectOne(), r.values, stored)
-	default:
-		if b.list == nil {
-			b.list = t.listColumns().NewList(b.dialect.Lists)
+	b.bytes += listed
+	if t.Counters {
+		args := sqltext.Args{}
+		for i, c := range t.Columns {
+			args[c.name] = r.values[i]
 		}
-		b.list.Add(r.values...)
+		b.statements = append(b.statements, s.statement(t.insertSQL(), args))
+		return
 	}
-}
-
-func (b *batch) insert(query string, args []any, bytes int) {
-	b.statements = append(b.statements, b.store.statement("INSERT INTO "+b.table.From+" ("+columnList(b.table.Columns)+") "+query, args...))
-	b.bytes += bytes
+	if b.list == nil {
+		b.list = sqltext.NewList(strings.Split(columnList(t.Columns), ", ")...)
+	}
+	b.list.Add(r.values...)
+	b.listBytes += listed
 }
 
 func (b *batch) endList() {
 	if b.list != nil {
-		b.insert(b.table.listColumns().Select(b.dialect.Lists), b.list.Args(), b.list.Bytes())
-		b.list = nil
+		b.statements = append(b.statements, b.store.statement(b.table.insertSQL(), sqltext.Args{"rows": b.list}))
+		b.list, b.listBytes = nil, 0
 	}
 }
 
@@ -124,14 +120,4 @@ func (b *batch) take() []driver.Statement {
 	statements := b.statements
 	b.statements, b.rows, b.bytes = nil, 0, 0
 	return statements
-}
-
-func (t *Table) listColumns() sqltext.Columns {
-	columns := make(sqltext.Columns, len(t.Columns))
-	for i, c := range t.Columns {
-		if columns[i] = sqltext.IntColumn(c.name); c.isText() {
-			columns[i] = sqltext.TextColumn(c.name)
-		}
-	}
-	return columns
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/schema"
+	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -39,6 +40,7 @@ func claimStores(ctx context.Context, e *engine.Engine, stores []Store, h *heade
 	c := &claim{engine: e, token: newToken()}
 	w := e.NewWrite()
 	w.Repeatable = true
+	w.MayBlock()
 	marked := false
 	for _, s := range stores {
 		s, wanted, err := s.prepareTarget(ctx, w, h)
@@ -50,15 +52,14 @@ func claimStores(ctx context.Context, e *engine.Engine, stores []Store, h *heade
 		}
 		c.stores = append(c.stores, s)
 		w.LockNames(s.Schema.LockName(s.prefix))
-		w.Guard(s.statement("SELECT 'occupied' FROM <format> WHERE importing = 0 AND ("+s.holdsAnything()+")"),
-			func(context.Context, string) error {
-				return fmt.Errorf("%w, but the %s with the prefix %q has data", ErrNotEmpty, s.Title, s.prefix)
-			})
+		w.Guard(s.statement(s.occupiedSQL(), nil), func(context.Context, string) error {
+			return fmt.Errorf("%w, but the %s with the prefix %q has data", ErrNotEmpty, s.Title, s.prefix)
+		})
 		w.Add(func(results []driver.Rows) error {
 			marked = marked || len(results[0].Values) > 0
 			return nil
-		}, s.statement("SELECT id FROM <format> WHERE importing <> 0"), s.mark(c.token))
-		w.Add(nil, s.statement("UPDATE <format> SET version = CAST(? AS BIGINT)", max(h.Formats[s.Name], 1)))
+		}, s.statement("SELECT id FROM "+s.formatTable()+" WHERE importing <> 0", nil))
+		w.Add(nil, s.mark(c.token), s.setFormat(max(h.Formats[s.Name], 1)))
 	}
 	if err := e.Run(ctx, w); err != nil {
 		return nil, err
@@ -99,35 +100,32 @@ func (s Store) prepareTarget(ctx context.Context, w *engine.Write, h *header) (t
 			return s, false, state.NeedsMigration(a.Migration)
 		}
 	}
+	if s.Head != "" {
+		// An append that is in flight must be seen by the guard against data, not commit just after it.
+		w.LockLog(s.prefix.Name(s.Head))
+	}
 	s.Layout = s.with(state.Applied)
 	return s, true, nil
 }
 
-func (s Store) statement(template string, args ...any) driver.Statement {
-	return engine.Statement(s.prefix.Expand(strings.ReplaceAll(template, "<format>", "{"+s.Schema.FormatTable+"}")), args...)
-}
+func (s Store) formatTable() string { return "{" + s.Schema.FormatTable + "}" }
 
 func (s Store) mark(token int64) driver.Statement {
-	return s.statement("UPDATE <format> SET importing = CAST(? AS BIGINT)", token)
+	return s.statement("UPDATE "+s.formatTable()+" SET importing = CAST(:token AS BIGINT)", sqltext.Args{"token": token})
 }
 
-// holdsAnything is a condition that the store is not as it was created.
-func (s Store) holdsAnything() string {
+func (s Store) setFormat(format int64) driver.Statement {
+	return s.statement("UPDATE "+s.formatTable()+" SET version = CAST(:format AS BIGINT)", sqltext.Args{"format": format})
+}
+
+// occupiedSQL gives a verdict if the store has data that is not an unfinished import's.
+func (s Store) occupiedSQL() string {
 	conditions := make([]string, len(s.Tables))
 	for i, t := range s.Tables {
-		conditions[i] = t.holdsAnything()
+		conditions[i] = t.holdsAnythingSQL()
 	}
-	return strings.Join(conditions, " OR ")
+	return "SELECT 'occupied' FROM " + s.formatTable() + " WHERE importing = 0 AND (" + strings.Join(conditions, " OR ") + ")"
 }
-
-func (t *Table) holdsAnything() string {
-	if t.Counters {
-		return "EXISTS (SELECT 1 FROM " + t.From + " WHERE " + joinColumns(t.counters(), " OR ", func(c *Column) string { return c.name + " <> 0" }) + ")"
-	}
-	return "EXISTS (SELECT 1 FROM " + t.From + ")"
-}
-
-func (t *Table) counters() []Column { return t.Columns[t.KeyWidth:] }
 
 func (c *claim) storeOf(t *Table) Store {
 	return c.stores[slices.IndexFunc(c.stores, func(s Store) bool { return slices.Contains(s.Tables, t) })]
@@ -148,9 +146,11 @@ func (c *claim) write(ctx context.Context, statements ...driver.Statement) error
 func (c *claim) newWrite(next int64) *engine.Write {
 	w := c.engine.NewWrite()
 	w.Repeatable = true
+	w.MayBlock()
 	for _, s := range c.stores {
 		w.LockNames(s.Schema.LockName(s.prefix))
-		w.Guard(s.statement("SELECT CAST(importing AS TEXT) FROM <format> WHERE importing <> CAST(? AS BIGINT)", c.token),
+		otherToken := "SELECT CAST(importing AS TEXT) FROM " + s.formatTable() + " WHERE importing <> CAST(:token AS BIGINT)"
+		w.Guard(s.statement(otherToken, sqltext.Args{"token": c.token}),
 			func(_ context.Context, found string) error {
 				if next != 0 && found == strconv.FormatInt(next, 10) {
 					return errLanded
@@ -183,23 +183,22 @@ func (c *claim) clear(ctx context.Context) error {
 	}
 	for _, s := range c.stores {
 		for _, t := range slices.Backward(s.Tables) {
-			step := fmt.Sprintf("DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s LIMIT %[3]d)", t.From, t.keyList(), maxBatchRows)
-			if t.Counters {
-				step = "UPDATE " + t.From + " SET " + joinColumns(t.counters(), ", ", func(c *Column) string { return c.name + " = 0" })
-			}
-			for {
-				left, err := s.Query(ctx, "SELECT 1 AS anything WHERE "+t.holdsAnything())
-				if err != nil {
-					return err
-				}
-				if len(left) == 0 {
-					break
-				}
-				if err := c.write(ctx, s.statement(step)); err != nil {
-					return err
-				}
+			if err := c.clearTable(ctx, s, t); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (c *claim) clearTable(ctx context.Context, s Store, t *Table) error {
+	for {
+		left, err := s.Query(ctx, "SELECT 1 AS anything WHERE "+t.holdsAnythingSQL(), nil)
+		if err != nil || len(left) == 0 {
+			return err
+		}
+		if err := c.write(ctx, s.statement(t.clearSQL(), nil)); err != nil {
+			return err
+		}
+	}
 }

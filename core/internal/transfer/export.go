@@ -177,7 +177,7 @@ func (x *export) writeView(ctx context.Context, s Store, t *Table) error {
 			break
 		}
 	}
-	if found := x.Records[t.Record]; found != view.Count {
+	if x.Records[t.Record] != view.Count {
 		return fmt.Errorf("%w: %s", ErrSourceChanged, view.Loss)
 	}
 	return nil
@@ -185,7 +185,8 @@ func (x *export) writeView(ctx context.Context, s Store, t *Table) error {
 
 func (x *export) writeRows(rows []Row) error {
 	for _, r := range rows {
-		if problems := r.problems(); problems != nil {
+		problems := r.problems()
+		if problems != nil {
 			return fmt.Errorf("%w: %v: %w", ErrDamaged, r, problems[0])
 		}
 		if err := x.writeRecord(r); err != nil {

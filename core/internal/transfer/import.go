@@ -142,14 +142,15 @@ func checkCounts(ctx context.Context, s Store, t *tally) error {
 	for i, table := range tables {
 		sql += fmt.Sprintf(", (SELECT count(*) FROM %s) AS count_%d", table.From, i)
 	}
-	values, err := s.Query(ctx, sql)
+	values, err := s.Query(ctx, sql, nil)
 	if err != nil {
 		return err
 	}
 	r := row.Only(values)
 	r.Int()
 	for _, table := range tables {
-		if stored := r.Int(); r.Err() == nil && stored != t.Records[table.Record] {
+		stored := r.Int()
+		if r.Err() == nil && stored != t.Records[table.Record] {
 			return fmt.Errorf("another program wrote to the %s during the import: it has %d %s records, and the export has %d",
 				s.Title, stored, table.Record, t.Records[table.Record])
 		}

@@ -64,11 +64,13 @@ func (r *reader) nextLine() ([]byte, error) {
 	// After a failed read, a Scanner still hands out the part of a line that it has.
 	for r.lines.Scan() && r.lines.Err() == nil {
 		r.line++
-		if line := bytes.TrimSpace(r.lines.Bytes()); len(line) > 0 {
+		line := bytes.TrimSpace(r.lines.Bytes())
+		if len(line) > 0 {
 			return line, nil
 		}
 	}
-	switch err := r.lines.Err(); {
+	err := r.lines.Err()
+	switch {
 	case errors.Is(err, bufio.ErrTooLong):
 		r.line++
 		return nil, r.invalid("it is longer than %d MiB, which no record is", maxLineBytes>>20)
@@ -199,19 +201,22 @@ func (r *reader) decodeRecord(record string, fields map[string]json.RawMessage) 
 			continue
 		}
 		delete(fields, c.field)
-		var err error
-		if decoded.values[i], err = c.decode(raw); err != nil {
+		value, err := c.decode(raw)
+		if err != nil {
 			return Row{}, err
 		}
+		decoded.values[i] = value
 	}
 	if len(fields) > 0 {
 		return Row{}, fmt.Errorf("%s records have no field %.40q", record, slices.Min(slices.Collect(maps.Keys(fields))))
 	}
-	if problems := decoded.problems(); problems != nil {
+	problems := decoded.problems()
+	if problems != nil {
 		return Row{}, problems[0]
 	}
 	for i := range t.Columns {
-		if c := &t.Columns[i]; c.isLocal() {
+		c := &t.Columns[i]
+		if c.isLocal() {
 			decoded.values[i] = c.derive(decoded, r.ordinal)
 		}
 	}
@@ -262,7 +267,8 @@ func (r *reader) readClosing(line []byte) error {
 	var c closing
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&c); {
+	err := decoder.Decode(&c)
+	switch {
 	case err != nil:
 		return r.invalid("the closing line is damaged: %w", err)
 	case c.Records != r.records || r.header.Records != r.records:
@@ -270,7 +276,7 @@ func (r *reader) readClosing(line []byte) error {
 	case c.SHA256 != hex.EncodeToString(r.sum.Sum(nil)):
 		return r.invalid("the file was altered: its checksum does not match its content")
 	}
-	_, err := r.nextLine()
+	_, err = r.nextLine()
 	if err == io.EOF { //nolint:errorlint // As above.
 		return nil
 	}

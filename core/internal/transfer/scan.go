@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 )
 
 // A page is read whole. It is large, since D1 rations requests, and one row always fits.
@@ -17,34 +16,6 @@ const (
 	maxPageRows   = 8192
 	maxPageLength = 2 << 20 // in characters, less those of its last row
 )
-
-// pageSQL lets the database cut the page, by a running total over the lengths of the rows that might be in it.
-const pageSQL = `
-	WITH candidates AS (
-		SELECT <key>, <weight> AS weight FROM <table> AS t WHERE <beyond> ORDER BY <key> LIMIT <rows>
-	), edge AS (
-		SELECT <key> FROM (
-			SELECT <key>, sum(weight) OVER (ORDER BY <key> ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier FROM candidates
-		) AS weighed
-		WHERE coalesce(earlier, 0) < <length> ORDER BY <key descending> LIMIT 1
-	)
-	SELECT (SELECT count(*) FROM candidates) AS candidates, <selection> FROM <table> AS t
-	WHERE <beyond> AND (<key>) <= (<edge>) ORDER BY <key> LIMIT <rows>`
-
-func (t *Table) pageSQL(after []any, rows int) string {
-	key, weight := t.keyColumns(), "0"
-	for _, c := range t.Columns {
-		if c.weight != "" {
-			weight += " + " + c.weight
-		}
-	}
-	return strings.NewReplacer(
-		"<table>", t.From, "<selection>", t.Selection(), "<weight>", weight, "<key>", t.keyList(), "<beyond>", t.beyond(after),
-		"<key descending>", joinColumns(key, ", ", func(c *Column) string { return c.name + " DESC" }),
-		"<edge>", joinColumns(key, ", ", func(c *Column) string { return "(SELECT " + c.name + " FROM edge)" }),
-		"<rows>", strconv.Itoa(rows), "<length>", strconv.Itoa(maxPageLength),
-	).Replace(pageSQL)
-}
 
 // pages yields a table's rows in the order of their keys. It holds nothing open between pages. An error ends it.
 func (s Store) pages(ctx context.Context, t *Table) iter.Seq2[[]Row, error] {
@@ -56,12 +27,14 @@ func (s Store) pages(ctx context.Context, t *Table) iter.Seq2[[]Row, error] {
 				yield(nil, fmt.Errorf("reading %s records: %w", t.Record, err))
 				return
 			}
-			if len(page) == 0 || !yield(page, nil) || len(page) == candidates && candidates < limit {
+			last := len(page) == candidates && candidates < limit
+			if len(page) == 0 || !yield(page, nil) || last {
 				return
 			}
 			after = slices.Clone(page[len(page)-1].key())
 			// Few rows are weighed in vain, and the limit stays a power of two, so that few statements are prepared.
-			for limit = 2; limit <= len(page) && limit < maxPageRows; {
+			limit = 2
+			for limit <= len(page) && limit < maxPageRows {
 				limit *= 2
 			}
 		}
@@ -81,7 +54,7 @@ func (s Store) All(ctx context.Context, t *Table) ([]Row, error) {
 }
 
 func (s Store) readPage(ctx context.Context, t *Table, after []any, limit int) (page []Row, candidates int, err error) {
-	values, err := s.Query(ctx, t.pageSQL(after, limit), slices.Concat(after, after)...)
+	values, err := s.Query(ctx, t.pageSQL(limit), keyArgs(sqltext.Args{}, "after", after))
 	if err != nil {
 		return nil, 0, err
 	}

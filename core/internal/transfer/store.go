@@ -1,5 +1,3 @@
-// Package transfer exports, imports and verifies stores. Each store describes
-// its tables as data; the file format, the paging and the locking are here.
 package transfer
 
 import (
@@ -12,6 +10,7 @@ import (
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/schema"
 	"github.com/daybook/daybook/core/internal/sqltext"
+	"github.com/daybook/daybook/driver"
 )
 
 // Package core exports and documents these.
@@ -29,6 +28,8 @@ type Layout struct {
 	// Position orders the stores of an export.
 	Position int
 	Schema   *schema.Store
+	// Head names, without the prefix, the table by which the store's writers lock it, if it has one.
+	Head string
 	// Tables are in the order of an export, each after those that it refers to.
 	Tables []*Table
 	// Joins are checked row by row by Verify, and otherwise unused.
@@ -87,9 +88,13 @@ type Store struct {
 // Place returns where the store is.
 func (s Store) Place() (*engine.Engine, sqltext.Prefix) { return s.engine, s.prefix }
 
-// Query returns the rows of a read.
-func (s Store) Query(ctx context.Context, template string, args ...any) ([][]any, error) {
-	return s.engine.Query(ctx, s.prefix.Expand(template), args...)
+// Query returns the rows of a read, which is a template as in package sqltext.
+func (s Store) Query(ctx context.Context, template string, args sqltext.Args) ([][]any, error) {
+	return s.engine.Read(ctx, s.statement(template, args))
+}
+
+func (s Store) statement(template string, args sqltext.Args) driver.Statement {
+	return sqltext.BindText(s.engine.Dialect(), s.prefix, template, args)
 }
 
 // bind returns the stores in the order of an export.

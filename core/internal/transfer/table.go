@@ -147,28 +147,10 @@ func (c Column) WeighedBy(expression string) Column {
 func (c *Column) isText() bool  { return c.kind == textKind || c.kind == jsonKind }
 func (c *Column) isLocal() bool { return c.derive != nil }
 
-func (c *Column) placeholder() string {
-	if c.isText() {
-		return "CAST(? AS TEXT)"
-	}
-	return "CAST(? AS BIGINT)"
-}
-
 // Row holds a string, an int64 or nil for each column of a table.
 type Row struct {
 	table  *Table
 	values []any
-}
-
-// Selection is the SQL for the columns that [Table.Read] takes, from the table as t.
-// Integers travel as text, which no driver rounds.
-func (t *Table) Selection() string {
-	return joinColumns(t.Columns, ", ", func(c *Column) string {
-		if c.isText() {
-			return "t." + c.name
-		}
-		return "CAST(t." + c.name + " AS TEXT) AS " + c.name + "_text"
-	})
 }
 
 // Read takes a row from r.
@@ -215,7 +197,8 @@ func (r Row) key() []any { return r.values[:r.table.KeyWidth] }
 // follows reports whether r's key is greater than that of previous.
 func (r Row) follows(previous Row) bool {
 	for _, c := range r.table.keyColumns() {
-		if order := cmp.Or(cmp.Compare(r.Int(c.name), previous.Int(c.name)), strings.Compare(r.Text(c.name), previous.Text(c.name))); order != 0 {
+		order := cmp.Or(cmp.Compare(r.Int(c.name), previous.Int(c.name)), strings.Compare(r.Text(c.name), previous.Text(c.name)))
+		if order != 0 {
 			return order > 0
 		}
 	}
@@ -242,7 +225,8 @@ func (r Row) String() string {
 func (r Row) problems() []error {
 	var problems []error
 	for i, value := range r.values {
-		switch c := &r.table.Columns[i]; {
+		c := &r.table.Columns[i]
+		switch {
 		case c.isLocal():
 		case value != nil:
 			if err := c.check(value); err != nil {
@@ -258,34 +242,4 @@ func (r Row) problems() []error {
 		}
 	}
 	return problems
-}
-
-func (t *Table) keyColumns() []Column { return t.Columns[:t.KeyWidth] }
-
-// keyList is the SQL for the key's columns.
-func (t *Table) keyList() string { return columnList(t.keyColumns()) }
-
-// keyIs is a condition that compares the key with as many parameters.
-func (t *Table) keyIs(operator string) string {
-	return "(" + t.keyList() + ") " + operator + " (" + joinColumns(t.keyColumns(), ", ", (*Column).placeholder) + ")"
-}
-
-// beyond is a condition for the rows after a key, or for all if that is nil.
-func (t *Table) beyond(key []any) string {
-	if key == nil {
-		return "1 = 1"
-	}
-	return t.keyIs(">")
-}
-
-func columnList(columns []Column) string {
-	return joinColumns(columns, ", ", func(c *Column) string { return c.name })
-}
-
-func joinColumns(columns []Column, separator string, format func(*Column) string) string {
-	parts := make([]string, len(columns))
-	for i := range columns {
-		parts[i] = format(&columns[i])
-	}
-	return strings.Join(parts, separator)
 }

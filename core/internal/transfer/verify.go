@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 )
 
 const (
@@ -74,7 +74,8 @@ type verification struct {
 }
 
 func (v *verification) report(f Fault) {
-	if v.faults++; v.faults <= faultsInError {
+	v.faults++
+	if v.faults <= faultsInError {
 		v.first = append(v.first, f.String())
 	}
 	if v.found != nil {
@@ -138,33 +139,40 @@ func (v *verification) checkRule(ctx context.Context, s Store, rule Rule) error 
 	}
 	t := rule.Over
 	if t == nil {
-		return v.judge(ctx, s, rule, rule.SQL)
+		return v.judge(ctx, s, rule, rule.SQL, nil)
 	}
-	key := Table{Columns: t.keyColumns(), KeyWidth: t.KeyWidth}
-	for after := []any(nil); ; {
-		rest := "FROM " + t.From + " AS t WHERE " + t.beyond(after)
-		values, err := s.Query(ctx, "SELECT "+key.Selection()+" "+rest+" ORDER BY "+t.keyList()+" LIMIT 1 OFFSET "+strconv.Itoa(stretchRows-1), after...)
+	sql := strings.Replace(rule.SQL, "{stretch}", t.stretchSQL(), 1)
+	var after []any
+	for {
+		until, err := s.stretchEnd(ctx, t, after)
 		if err != nil {
 			return err
 		}
-		edge, err := row.All(values, key.Read)
-		if err != nil {
+		args := keyArgs(sqltext.Args{}, "after", after)
+		err = v.judge(ctx, s, rule, sql, keyArgs(args, "until", until))
+		if err != nil || until == nil {
 			return err
 		}
-		var upTo []any
-		if len(edge) > 0 {
-			rest, upTo = rest+" AND "+t.keyIs("<="), edge[0].key()
-		}
-		err = v.judge(ctx, s, rule, strings.Replace(rule.SQL, "{stretch}", "(SELECT * "+rest+")", 1), slices.Concat(after, upTo)...)
-		if err != nil || upTo == nil {
-			return err
-		}
-		after = upTo
+		after = until
 	}
 }
 
-func (v *verification) judge(ctx context.Context, s Store, rule Rule, sql string, args ...any) error {
-	values, err := s.Query(ctx, sql, args...)
+// stretchEnd returns the last key of the stretch after a key, or nil if that stretch is the last.
+func (s Store) stretchEnd(ctx context.Context, t *Table, after []any) ([]any, error) {
+	values, err := s.Query(ctx, t.stretchEndSQL(), keyArgs(sqltext.Args{}, "after", after))
+	if err != nil {
+		return nil, err
+	}
+	key := Table{Columns: t.keyColumns(), KeyWidth: t.KeyWidth}
+	ends, err := row.All(values, key.Read)
+	if len(ends) == 0 {
+		return nil, err
+	}
+	return ends[0].key(), nil
+}
+
+func (v *verification) judge(ctx context.Context, s Store, rule Rule, sql string, args sqltext.Args) error {
+	values, err := s.Query(ctx, sql, args)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,9 @@ package conformance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/daybook/daybook/core/events"
@@ -16,6 +18,8 @@ func init() {
 		testCase{"polls for other processes' events and filters them", followPolls},
 		testCase{"skips no event of writers that commit concurrently", followSkipsNothing},
 		testCase{"rides out failures that may pass and ends on others", followRidesOutFailures},
+		testCase{"ends when its cursor is beyond the log", followEndsBeyondLog},
+		testCase{"gives each of many live followers its own selection", followersShareReads},
 	)
 }
 
@@ -83,9 +87,9 @@ func followPolls(t *fixture) {
 	t.add(other, input("b", "x"), input("a", "x2"))
 	filtered.want(5)
 
-	ahead := t.follow(t.ctx, s.Store, events.FollowOptions{AfterID: 6, PollInterval: oftenPoll})
+	atEnd := t.follow(t.ctx, s.Store, events.FollowOptions{AfterID: 5, PollInterval: oftenPoll})
 	s.reads.next(followedBy(func() error { return t.tryAdd(other, input("a", "x3"), input("a", "snap")) }))
-	ahead.want(7)
+	atEnd.want(6, 7)
 	t.wantCompacted(other, compactAll("snap"), 4, 1)
 	t.addOne(other, input("a", "x4"))
 	filtered.want(8)
@@ -116,4 +120,74 @@ func followRidesOutFailures(t *fixture) {
 	f.want(2)
 	s.reads.next(failing(driver.Mark(errInjected, driver.ErrRolledBack)))
 	f.wantEnd(errInjected)
+}
+
+func followEndsBeyondLog(t *fixture) {
+	s := t.spiedStore()
+	t.add(s.Store, stream("a", "x", "x", "x")...)
+	for _, opts := range []events.FollowOptions{{AfterID: 50}, {AfterID: 50, TypePrefix: "x"}} {
+		err := errorOf(gather(s.Follow(t.ctx, opts)))
+		t.wantNaming(err, events.ErrCursorAhead, "at ID 50, and the log ends at ID 3")
+	}
+
+	// The log goes back, as in a restore, under a follower that is live and a consumer that is not.
+	live := t.follow(t.ctx, s.Store, events.FollowOptions{PollInterval: oftenPoll})
+	live.want(1, 2, 3)
+	t.ok(s.ResetConsumer(t.ctx, "c", 3))
+	t.ok(errorOf(t.db.Transact(t.ctx, []driver.Statement{
+		t.statement("DELETE FROM {p}events WHERE id > 1"), t.statement("UPDATE {p}event_log SET last_id = 1"),
+	})))
+	live.wantEnd(events.ErrCursorAhead)
+	t.wantErr(s.Consume(t.ctx, "c", ignorePage, events.ConsumeOptions{}), events.ErrCursorAhead)
+}
+
+func followersShareReads(t *fixture) {
+	s, other := t.store(), t.storeOn(t.otherDB(), events.Options{})
+	cases := []struct {
+		opts events.FollowOptions
+		want []int64
+	}{
+		{events.FollowOptions{}, idRange(1, 6)},
+		{events.FollowOptions{}, idRange(1, 6)},
+		{events.FollowOptions{AssetID: "a"}, []int64{1, 2, 5, 6}},
+		{events.FollowOptions{TypePrefix: "x"}, []int64{1, 3, 6}},
+		{events.FollowOptions{Filter: &events.Filter{Types: []string{"x", "z"}, AssetPrefix: "a"}}, []int64{1, 5, 6}},
+	}
+	t.addOne(s, input("a", "x"))
+	started := make(chan struct{}, len(cases))
+	followed := t.background(func() error {
+		return errors.Join(atOnce(len(cases), func(i int) error {
+			opts := cases[i].opts
+			opts.PollInterval = oftenPoll
+			var got []int64
+			for e, err := range s.Follow(t.ctx, opts) {
+				if err != nil {
+					return err
+				}
+				// Each has a copy of its own, so none may see what the others do to theirs.
+				if e.Data[0] == '!' {
+					return fmt.Errorf("event %d shares its data with another follower", e.ID)
+				}
+				e.Data[0] = '!'
+				got = append(got, e.ID)
+				if e.ID == 1 {
+					started <- struct{}{}
+				}
+				if e.ID == 6 {
+					break
+				}
+			}
+			if !slices.Equal(got, cases[i].want) {
+				return fmt.Errorf("follower %d got the IDs %v, want %v", i, got, cases[i].want)
+			}
+			return nil
+		})...)
+	})
+	for range cases {
+		receive(t, "a follower to start", started)
+	}
+	t.add(s, input("a", "y"), padded(pageBreaking, input("b", "x")))
+	t.add(other, input("b", "z"), input("a", "z"))
+	t.addOne(s, input("a", "x"))
+	t.ok(followed())
 }

@@ -17,6 +17,7 @@ func init() {
 		testCase{"pages a long log", pagesLongLog},
 		testCase{"pages large payloads", pagesLargePayloads},
 		testCase{"never mixes the states before and after a removal", slicesAreOneState},
+		testCase{"ends a long read while another asset is compacted at every step", longReadsEndBesideCompaction},
 		testCase{"scans what still exists while the loop uses the store", scanLetsLoopWrite},
 	)
 	topic("checkpoints",
@@ -157,6 +158,26 @@ func slicesAreOneState(t *fixture) {
 		return compact("a")
 	}))
 	equal(t, "IDs from the checkpoints", ids(t.fromCheckpoints(s.Store, events.CheckpointOptions{CheckpointTypes: []string{"snap"}})), []int64{6, 7})
+}
+
+func longReadsEndBesideCompaction(t *fixture) {
+	s, other := t.spiedStore(), t.store()
+	stored := t.add(other, input("a", "x"), padded(pageBreaking, input("a", "x")), input("a", "x"))
+	t.addOne(other, input("busy", "snap"))
+	const patience = 60
+	s.reads.next(slices.Repeat([]hook{followedBy(func() error {
+		if err := t.tryAdd(other, input("busy", "snap")); err != nil {
+			return err
+		}
+		return errorOf(other.Compact(t.ctx, events.CompactOptions{CheckpointTypes: []string{"snap"}, AssetID: "busy", SkipReclaim: true}))
+	})}, patience)...)
+
+	t.wantEvents("the stream", t.list(s.Store, "a", 0), stored)
+	t.wantEvents("the newest of a type", t.listAll(s.Store, events.ListOptions{TypePrefix: "x", NewestFirst: true, Limit: 3}), reversed(stored))
+	t.wantEvents("the stream from its checkpoint", t.fromCheckpoints(s.Store, events.CheckpointOptions{AssetID: "a"}), stored)
+	if s.reads.take() >= patience {
+		t.Error("the reads ended only once the compactions did")
+	}
 }
 
 func scanLetsLoopWrite(t *fixture) {

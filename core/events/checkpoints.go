@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
-
-	"github.com/Masterminds/squirrel"
 
 	"github.com/daybook/daybook/core/internal/check"
 	"github.com/daybook/daybook/core/internal/row"
@@ -52,8 +51,8 @@ func (s *Store) isCheckpoint() string {
 // ListFromCheckpoints returns each asset's newest checkpoint and everything
 // after it, or its whole stream if it has none, all merged in ID order.
 func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions) ([]Event, error) {
-	filter := ListOptions{AssetID: opts.AssetID, TypePrefix: opts.TypePrefix}
-	if err := s.admit(filter.problems()...); err != nil {
+	f, problem := newFilter(opts.AssetID, opts.TypePrefix, nil)
+	if err := s.admit(problem); err != nil {
 		return nil, err
 	}
 	types, err := s.bindCheckpointTypes(opts.CheckpointTypes)
@@ -62,20 +61,41 @@ func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions)
 	}
 	if opts.AssetID != "" {
 		// Nearly always, one statement is enough.
-		p := s.newPager(filter, squirrel.Expr(`e.version >= coalesce((
-			SELECT c.version FROM {events} AS c WHERE c.asset_id = ? AND `+s.isCheckpoint()+`
-			ORDER BY c.version DESC LIMIT 1), 0)`, append([]any{opts.AssetID}, types...)...))
-		if events, err := p.next(ctx); err != nil || p.done {
-			return events, err
+		rows, err := s.selectRows(ctx, fromCheckpointSQL, withArgs(f.args(), sqltext.Args{"types": sqltext.ListOf("name", opts.CheckpointTypes)}))
+		if err != nil {
+			return nil, err
+		}
+		if len(rows) < maxPageRows && !slices.ContainsFunc(rows, isWithheld) {
+			return decodeAll(rows, readEvent)
 		}
 	}
-	return s.consistently(ctx, func(h head) ([]Event, error) { return s.readFromCheckpoints(ctx, h, filter, types) })
+	return s.consistently(ctx, opts.AssetID, func(h head) ([]Event, error) { return s.readFromCheckpoints(ctx, h, selection{filter: f}, types) })
 }
 
-func (s *Store) readFromCheckpoints(ctx context.Context, h head, filter ListOptions, types checkpointTypes) ([]Event, error) {
-	filter.BeforeID = h.lastID + 1
+var fromCheckpointSQL = catalog.Add("one asset from its checkpoint", `
+	SELECT `+pageColumns+`
+	FROM {events} AS e
+	WHERE `+matchesFilter+` AND e.version >= coalesce((
+		SELECT c.version FROM {events} AS c WHERE c.asset_id = :filterAssetID AND (c.event_type IN :types(name TEXT)) IS TRUE
+		ORDER BY c.version DESC LIMIT 1), 0)
+	ORDER BY e.version LIMIT CAST(:limit AS BIGINT)`)
+
+var eventsOfSpansSQL = catalog.Add("events of spans", `
+	SELECT `+pageColumns+`
+	FROM :spans(asset_id TEXT, low BIGINT, high BIGINT) AS spans CROSS JOIN {events} AS e
+	WHERE `+inSpan+` AND `+matchesFilter)
+
+// withArgs adds more, and the bounds of a full page, to args.
+func withArgs(args, more sqltext.Args) sqltext.Args {
+	maps.Copy(args, more)
+	args["share"], args["limit"] = shareOfPage(maxPageRows), maxPageRows
+	return args
+}
+
+func (s *Store) readFromCheckpoints(ctx context.Context, h head, filter selection, types checkpointTypes) ([]Event, error) {
+	filter.beforeID = h.lastID + 1
 	events := []Event{}
-	for streams, err := range s.streams(ctx, filter.AssetID, types, h.lastID, h.lastID) {
+	for streams, err := range s.streams(ctx, filter.assetID, types, h.lastID, h.lastID) {
 		if err != nil {
 			return nil, err
 		}
@@ -96,12 +116,13 @@ func (s *Store) readFromCheckpoints(ctx context.Context, h head, filter ListOpti
 }
 
 // readSpans appends the events of a lot: by one statement, or asset by asset if they are too large for that.
-func (s *Store) readSpans(ctx context.Context, events []Event, lot []span, filter ListOptions) ([]Event, error) {
+func (s *Store) readSpans(ctx context.Context, events []Event, lot []span, filter selection) ([]Event, error) {
 	if len(lot) > 1 {
-		share := shareOfPage(maxPageRows)
-		query := squirrel.Select().Prefix("WITH spans AS ("+s.selectSpans()+")", s.bindSpans(lot)...).
-			Column(eventColumns, share, share).From("spans CROSS JOIN {events} AS e").Where(inSpan)
-		rows, err := s.selectEvents(ctx, withTypePrefix(query, filter.TypePrefix))
+		spans := sqltext.NewList("asset_id", "low", "high")
+		for _, sp := range lot {
+			spans.Add(sp.assetID, sp.low, sp.high)
+		}
+		rows, err := s.selectRows(ctx, eventsOfSpansSQL, withArgs(filter.args(), sqltext.Args{"spans": spans}))
 		if err != nil {
 			return nil, err
 		}
@@ -112,8 +133,8 @@ func (s *Store) readSpans(ctx context.Context, events []Event, lot []span, filte
 	}
 	for _, sp := range lot {
 		var err error
-		filter.AssetID = sp.assetID
-		if events, err = s.pagerAfter(filter, sp.low-1).all(ctx, events); err != nil {
+		filter.assetID, filter.afterVersion = sp.assetID, sp.low-1
+		if events, err = s.newPager(filter).all(ctx, events); err != nil {
 			return nil, err
 		}
 	}

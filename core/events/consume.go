@@ -23,12 +23,14 @@ type Handler func(ctx context.Context, page []Event) ([]driver.Statement, error)
 
 // ConsumeOptions configures a named consumer. The zero value handles every event.
 type ConsumeOptions struct {
-	// AssetID and TypePrefix choose what the handler sees; the cursor passes the rest.
-	// All copies of a consumer must use the same.
+	// AssetID, TypePrefix and Filter choose what the handler sees; the cursor passes
+	// the rest. All copies of a consumer must use the same. The handler also sees the
+	// tombstone of each asset that they could select, whatever they say of other fields.
 	AssetID, TypePrefix string
 
 	PageSize     int           // the most events in one call of the handler; default 256
 	PollInterval time.Duration // default: the dialect's
+	Filter       *Filter       // nil: no further condition
 }
 
 // Consume is a Follow whose cursor is stored under a name. A new name starts at
@@ -42,14 +44,14 @@ func (s *Store) Consume(ctx context.Context, name string, handler Handler, opts 
 	if err != nil {
 		return err
 	}
-	w := s.newWaiter(opts.PollInterval)
+	w := s.newWaiter(opts.PollInterval, true)
 	defer w.stop()
 	for {
-		caughtUp, err := c.step(ctx)
+		_, err := c.step(ctx)
 		if c.handlerFailed {
 			return err
 		}
-		if err := w.wait(ctx, caughtUp, err); err != nil {
+		if err := w.wait(ctx, c.tail, err); err != nil {
 			return err
 		}
 	}
@@ -75,6 +77,7 @@ type consumption struct {
 	name    string
 	handler Handler
 	opts    ConsumeOptions
+	filter  filter
 
 	cursor cursor // as this copy last knew it
 	tail   *tail  // reads on from cursor; nil if the cursor must be read again
@@ -84,17 +87,19 @@ type consumption struct {
 }
 
 func (s *Store) newConsumption(ctx context.Context, name string, handler Handler, opts ConsumeOptions) (*consumption, error) {
-	problems := append(ListOptions{AssetID: opts.AssetID, TypePrefix: opts.TypePrefix}.problems(),
+	f, problem := newFilter(opts.AssetID, opts.TypePrefix, opts.Filter)
+	f.tombstones = true
+	problems := []error{problem,
 		check.Name("consumer name", name),
 		check.NotNegative("page size", int64(opts.PageSize)),
-		check.NotNegative("poll interval", int64(opts.PollInterval)))
+		check.NotNegative("poll interval", int64(opts.PollInterval))}
 	if handler == nil {
 		problems = append(problems, errors.New("the handler is nil"))
 	}
 	if err := s.admit(problems...); err != nil {
 		return nil, err
 	}
-	return &consumption{store: s, name: name, handler: handler, opts: opts}, s.createConsumer(ctx, name)
+	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f}, s.createConsumer(ctx, name)
 }
 
 var errCursorMoved = errors.New("the consumer's cursor has moved")
@@ -102,15 +107,14 @@ var errCursorMoved = errors.New("the consumer's cursor has moved")
 // step handles at most one page.
 func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 	// The cursor is also read when idle, so that a reset or deletion is noticed.
-	if c.tail == nil || c.tail.caughtUp() {
+	if c.tail == nil || c.tail.caughtUp {
 		stored, err := untilClosed(ctx, c.store, func(ctx context.Context) (cursor, error) { return c.store.readCursor(ctx, c.name) })
 		if err != nil {
 			return false, err
 		}
 		if c.tail == nil || stored != c.cursor {
 			c.cursor = stored
-			c.tail = c.store.newTail(ListOptions{AfterID: stored.afterID, AssetID: c.opts.AssetID, TypePrefix: c.opts.TypePrefix})
-			c.tail.pager.limitRows(cmp.Or(c.opts.PageSize, defaultConsumerPage))
+			c.tail = c.store.newTail(c.filter, stored.afterID, cmp.Or(c.opts.PageSize, defaultConsumerPage))
 		}
 	}
 	page, err := c.tail.next(ctx)
@@ -118,7 +122,7 @@ func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 		err = c.apply(ctx, page)
 	}
 	if err == nil {
-		return c.tail.caughtUp(), nil
+		return c.tail.caughtUp, nil
 	}
 	c.tail = nil
 	if errors.Is(err, errCursorMoved) {

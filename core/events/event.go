@@ -160,12 +160,6 @@ func (e Event) clone() Event {
 	return e
 }
 
-// eventColumns selects what readEvent reads, from {events} AS e. An event of
-// more bytes than its two parameters say comes without its metadata and data.
-const eventColumns = `e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
-	CASE WHEN e.size <= CAST(? AS BIGINT) THEN e.metadata END AS metadata,
-	CASE WHEN e.size <= CAST(? AS BIGINT) THEN e.data END AS data`
-
 // readEvent leaves Data nil if it was withheld.
 func readEvent(r *row.Reader) Event {
 	e := Event{

@@ -4,85 +4,174 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
 	"github.com/daybook/daybook/core/internal/check"
-	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
-	"github.com/daybook/daybook/driver"
 )
+
+// Following has four parts:
+//
+//   - A tail is one follower's or consumer's place in the log. While it is behind, it reads by itself.
+//   - A waiter (follow_wait.go) paces that follower. It sits out failures, and waits once the tail has caught up.
+//   - A feed (follow_feed.go) serves all who wait on one log of one DB. When there is news, it reads once for them all.
+//   - The engine's watcher polls all the followed logs of a DB together, and tells the feeds of other processes' writes.
+
+// ErrCursorAhead matches a follower or consumer whose cursor is beyond the end of
+// the log, as after a restore from a backup. If it went on, it would skip events.
+var ErrCursorAhead = errors.New("events: the cursor is ahead of the log")
 
 // FollowOptions selects events for [Store.Follow]. The zero value follows the whole log from its start.
 type FollowOptions struct {
 	AfterID             int64
 	AssetID, TypePrefix string
-	PollInterval        time.Duration // default: the dialect's
+	PollInterval        time.Duration // default: the dialect's, or longer if the DB follows many logs
+	Filter              *Filter       // nil: no further condition
 }
 
 // Follow replays the log after an ID and then stays live, for any process's
 // events: each once, in order, in bounded memory. It rides out a database that
 // is away for a while.
 //
-// It ends by yielding an error: the context's, [ErrClosed], or one that waiting will not cure.
+// It ends by yielding an error: the context's, [ErrClosed], or one that waiting
+// will not cure. An ID that the log has not reached is [ErrCursorAhead], except
+// on a PostgreSQL standby, which may only be late.
 func (s *Store) Follow(ctx context.Context, opts FollowOptions) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) {
-		filter := ListOptions{AfterID: opts.AfterID, AssetID: opts.AssetID, TypePrefix: opts.TypePrefix}
-		if err := s.admit(append(filter.problems(), check.NotNegative("poll interval", int64(opts.PollInterval)))...); err != nil {
-			yield(Event{}, err)
-			return
-		}
-		w := s.newWaiter(opts.PollInterval)
+	f, problem := newFilter(opts.AssetID, opts.TypePrefix, opts.Filter)
+	problem = cmp.Or(problem, check.NotNegative("AfterID", opts.AfterID), check.NotNegative("poll interval", int64(opts.PollInterval)))
+	return s.sequence(ctx, problem, func(emit func(*Event) bool) error {
+		w := s.newWaiter(opts.PollInterval, false)
 		defer w.stop()
-		for t := s.newTail(filter); ; {
-			page, err := t.next(ctx)
-			if !s.yieldPage(ctx, page, yield) {
-				return
+		t := s.newTail(f, opts.AfterID, maxPageRows)
+		var e Event
+		for {
+			page, err := t.nextPage(ctx)
+			for i := range page.events {
+				e = page.event(i)
+				if !emit(&e) {
+					return nil
+				}
 			}
-			if err = w.wait(ctx, t.caughtUp(), err); err != nil {
-				yield(Event{}, err)
-				return
+			if err := w.wait(ctx, t, err); err != nil {
+				return err
 			}
 		}
-	}
+	})
 }
 
 // tail reads a growing log. Its cursor also passes the events that its filter
-// leaves out, so that no poll looks at them again.
+// leaves out, so that no later read looks at them again.
 type tail struct {
-	pager   *pager
-	cursor  int64 // every selected event up to here has been returned
-	through int64 // the head when the pager last started, if there is a filter
+	pager    *pager
+	cursor   int64 // every selected event up to here has been returned
+	caughtUp bool  // the last page reached the end of the log
+
+	fed     *tailPage // the next page, if the feed has read it
+	sharing bool      // the last page came from the feed
 }
 
-func (s *Store) newTail(filter ListOptions) *tail {
-	t := &tail{pager: s.newPager(filter, nil), cursor: filter.AfterID}
-	t.pager.done = true
+// tailPage is what a tail has read in one step.
+type tailPage struct {
+	events   []Event
+	shared   bool // other followers have the same events
+	cursor   int64
+	caughtUp bool
+	err      error
+}
+
+// event returns an event that the caller may keep and change.
+func (p *tailPage) event(i int) Event {
+	if p.shared {
+		return p.events[i].clone()
+	}
+	return p.events[i]
+}
+
+func (s *Store) newTail(f filter, afterID int64, pageRows int) *tail {
+	t := &tail{pager: s.newPager(selection{filter: f})}
+	t.pager.limitRows(pageRows)
+	t.seek(afterID)
 	return t
 }
 
-func (t *tail) caughtUp() bool { return t.pager.done }
-
-// next returns the next page, which may be empty.
-func (t *tail) next(ctx context.Context) ([]Event, error) {
-	return untilClosed(ctx, t.pager.store, t.read)
+// seek makes the tail go on after an ID, with a read of its own.
+func (t *tail) seek(afterID int64) {
+	t.cursor, t.caughtUp, t.sharing = afterID, false, false
+	t.pager.done = true
 }
 
-func (t *tail) read(ctx context.Context) ([]Event, error) {
-	p := t.pager
-	if p.done && (p.opts.AssetID != "" || p.opts.TypePrefix != "") {
-		h, err := p.store.readHead(ctx)
-		if err != nil || h.lastID <= t.cursor {
-			return nil, err
-		}
-		t.through = h.lastID
+// next returns the next page, which may be empty, and is the caller's to keep and change.
+func (t *tail) next(ctx context.Context) ([]Event, error) {
+	page, err := t.nextPage(ctx)
+	events := make([]Event, len(page.events))
+	for i := range events {
+		events[i] = page.event(i)
 	}
-	p.opts.AfterID, p.done = t.cursor, false
-	page, err := p.next(ctx)
-	if t.cursor = p.opts.AfterID; p.done {
-		t.cursor = max(t.cursor, t.through)
+	return events, err
+}
+
+func (t *tail) nextPage(ctx context.Context) (tailPage, error) {
+	var page tailPage
+	if t.fed != nil {
+		page, t.fed = *t.fed, nil
+	} else {
+		var err error
+		page, err = untilClosed(ctx, t.pager.store, t.read)
+		page.err = err
+	}
+	if page.err != nil {
+		t.seek(t.cursor)
+		return tailPage{}, page.err
+	}
+	t.cursor, t.caughtUp = page.cursor, page.caughtUp
+	return page, nil
+}
+
+// read goes on with the pager, or starts it again at the cursor if it is done.
+func (t *tail) read(ctx context.Context) (tailPage, error) {
+	p := t.pager
+	if p.done {
+		p.idRange, p.window = idRange{afterID: t.cursor}, window{}
+		// A filter leaves gaps, so only the head can tell how far the read has got.
+		if !p.selectsAll() {
+			lastID, err := p.store.readEndBeyond(ctx, t.cursor)
+			if err != nil || lastID <= t.cursor {
+				return tailPage{cursor: t.cursor, caughtUp: true}, err
+			}
+			p.beforeID = lastID + 1
+		}
+		p.done = false
+	}
+
+	events, err := p.next(ctx)
+	page := tailPage{events: events, cursor: p.afterID, caughtUp: p.done}
+	switch {
+	case err != nil || !p.done:
+	case p.beforeID > 0:
+		page.cursor = p.beforeID - 1
+	case len(events) == 0:
+		_, err = p.store.readEndBeyond(ctx, t.cursor)
 	}
 	return page, err
+}
+
+var endOfLogSQL = catalog.Add("end of the log", `
+	SELECT last_id, {if Standbys} CAST(pg_is_in_recovery() AS INTEGER) {else} 0 {end} AS standby FROM {event_log}`)
+
+// readEndBeyond returns the log's last ID, which only on a standby may be short of the cursor.
+func (s *Store) readEndBeyond(ctx context.Context, cursor int64) (int64, error) {
+	var standby bool
+	lastID, err := selectOne(ctx, s, endOfLogSQL, nil, func(r *row.Reader) int64 {
+		lastID := r.Int()
+		standby = r.Int() != 0
+		return lastID
+	})
+	if err == nil && lastID < cursor && !standby {
+		err = fmt.Errorf("%w: it is at ID %d, and the log ends at ID %d; was the database restored or replaced?", ErrCursorAhead, cursor, lastID)
+	}
+	return lastID, err
 }
 
 // untilClosed cuts a read short when the store closes, so that a database that
@@ -96,76 +185,4 @@ func untilClosed[T any](ctx context.Context, s *Store, read func(context.Context
 		err = cmp.Or(s.checkOpen(), err)
 	}
 	return result, err
-}
-
-// waiter paces a loop that reads the log for as long as its context lasts.
-type waiter struct {
-	store    *Store
-	interval time.Duration
-	news     <-chan struct{}
-	stop     func()
-	retry    engine.Retry
-}
-
-// newWaiter must come before the first read, so that no news falls between the two.
-func (s *Store) newWaiter(interval time.Duration) *waiter {
-	w := &waiter{store: s, interval: cmp.Or(interval, s.engine.Dialect().PollInterval), retry: s.engine.NewRetry()}
-	w.news, w.stop = s.engine.Watch(s.logTable)
-	return w
-}
-
-// wakeFollowers only shortens their wait; polling is what guarantees delivery.
-func (s *Store) wakeFollowers() {
-	if !s.engine.InTx() {
-		s.engine.Announce(s.logTable)
-	}
-}
-
-// wait returns nil when it is time for the next round, given how the last one went.
-func (w *waiter) wait(ctx context.Context, caughtUp bool, failure error) error {
-	if failure != nil {
-		return w.sitOut(ctx, failure)
-	}
-	w.retry = w.store.engine.NewRetry()
-	if !caughtUp {
-		return nil
-	}
-	select {
-	case <-w.news:
-	case <-time.After(w.interval):
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-w.store.closing.Done():
-		return ErrClosed
-	case <-w.store.engine.Closing():
-		return ErrClosed
-	}
-	return nil
-}
-
-// sitOut pauses after a failure that may pass: for ever if the driver says so,
-// and up to the retry timeout if it says nothing.
-func (w *waiter) sitOut(ctx context.Context, failure error) error {
-	transient := errors.Is(failure, driver.ErrRetryable) && !w.store.engine.InTx()
-	lasting := errors.Is(failure, driver.ErrRolledBack) || errors.Is(failure, driver.ErrUnavailable) ||
-		errors.Is(failure, ErrClosed) || errors.Is(failure, ErrNotFound) || errors.Is(failure, row.ErrUndecodable)
-	if ctx.Err() != nil || !transient && (lasting || w.retry.Expired()) {
-		return failure
-	}
-	w.store.engine.Logger().WarnContext(ctx, "daybook: following the log failed; trying again", "error", failure)
-	return w.retry.Pause(ctx, failure)
-}
-
-// yieldPage reports whether to go on. Once ctx has ended or the store is closed, it yields that error instead.
-func (s *Store) yieldPage(ctx context.Context, page []Event, yield func(Event, error) bool) bool {
-	for _, e := range page {
-		if err := cmp.Or(s.checkOpen(), ctx.Err()); err != nil {
-			yield(Event{}, err)
-			return false
-		}
-		if !yield(e, nil) {
-			return false
-		}
-	}
-	return true
 }

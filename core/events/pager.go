@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unicode/utf8"
-
-	"github.com/Masterminds/squirrel"
 
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 )
 
 // A page is read whole, so it is bounded in rows and in bytes. One event always fits.
@@ -18,24 +16,36 @@ const (
 	maxPageBytes = 8 << 20
 )
 
-// pager reads the events that opts selects, a page at a time, moving the bound
-// in opts as it goes. It holds nothing open between pages.
+// selection is what a read asks for: a filter, bounds and an order.
+type selection struct {
+	filter
+	idRange
+	afterVersion int64 // of the filter's asset
+	limit        int   // 0: none
+	newestFirst  bool
+}
+
+// idRange is the IDs between two bounds, both exclusive. A beforeID of 0 is no bound.
+type idRange struct{ afterID, beforeID int64 }
+
+// pager reads a selection a page at a time, and narrows it to what is left as it
+// goes. It holds nothing open between pages, so a copy of it can go on by itself.
 type pager struct {
+	selection
 	store   *Store
-	opts    ListOptions
-	also    squirrel.Sqlizer // a further condition, or nil
-	rows    int              // in the next page
+	window  window // the part of the selection that is being searched
+	rows    int    // in the next page
 	maxRows int
 	done    bool
 }
 
-func (s *Store) newPager(opts ListOptions, also squirrel.Sqlizer) *pager {
-	return &pager{store: s, opts: opts, also: also, rows: maxPageRows, maxRows: maxPageRows}
+func (s *Store) newPager(sel selection) *pager {
+	return &pager{selection: sel, store: s, rows: maxPageRows, maxRows: maxPageRows}
 }
 
 func (p *pager) limitRows(rows int) {
 	p.maxRows = min(rows, maxPageRows)
-	p.rows = p.maxRows
+	p.rows = min(p.rows, p.maxRows)
 }
 
 // next returns a page, which is empty only at the end.
@@ -48,47 +58,67 @@ func (p *pager) next(ctx context.Context) ([]Event, error) {
 }
 
 // nextRows is next without the decoding.
+func (p *pager) nextRows(ctx context.Context) ([][]any, error) {
+	for !p.done {
+		if !p.window.open {
+			if err := p.openWindow(ctx); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		page, err := p.readWindow(ctx)
+		if err != nil || len(page) > 0 {
+			return page, err
+		}
+	}
+	return [][]any{}, nil
+}
+
+// readWindow runs one statement for a page, and moves past what it has read.
 //
 // Each row gets an equal share of the page's bytes, and the database withholds
 // the payload of one that needs more. The page is cut there, and the next has
 // fewer, larger shares.
-func (p *pager) nextRows(ctx context.Context) ([][]any, error) {
-	for {
-		limit := p.rows
-		if p.opts.Limit > 0 {
-			limit = min(limit, p.opts.Limit)
-		}
-		page, err := p.read(ctx, limit)
-		if err != nil {
-			return nil, err
-		}
-		withheld := slices.IndexFunc(page, isWithheld)
-		switch {
-		case withheld >= 0 && limit == 1:
-			return nil, fmt.Errorf("events: event %v has no data", page[0][0])
-		case withheld >= 0:
-			page, p.rows = page[:withheld], max(limit/8, 1)
-		case len(page) < limit || len(page) == p.opts.Limit:
-			p.done = true
-		case p.rows < p.maxRows && !slices.ContainsFunc(page, func(values []any) bool { return dataBytes(values) > shareOfPage(2*p.rows) }):
-			p.rows = min(2*p.rows, p.maxRows)
-		}
-		if len(page) > 0 {
-			return page, p.pass(page)
-		}
-		if p.done {
-			return page, nil
-		}
+func (p *pager) readWindow(ctx context.Context) ([][]any, error) {
+	limit := p.rows
+	if p.limit > 0 {
+		limit = min(limit, p.limit)
 	}
+	page, err := p.selectPage(ctx, limit)
+	if err != nil {
+		return nil, err
+	}
+
+	exhausted := len(page) < limit
+	withheld := slices.IndexFunc(page, isWithheld)
+	switch {
+	case withheld >= 0 && limit == 1:
+		return nil, fmt.Errorf("events: event %v has no data", page[0][0])
+	case withheld >= 0:
+		page, exhausted = page[:withheld], false
+		p.rows = max(limit/8, 1)
+	case p.rows < p.maxRows && fitShare(page, 2*p.rows):
+		p.rows = min(2*p.rows, p.maxRows)
+	}
+	if err := p.pass(page); err != nil {
+		return nil, err
+	}
+	if exhausted {
+		p.closeWindow()
+	}
+	return page, nil
 }
 
-// These take a row of eventColumns, which ends with the data.
+// These take rows of pageColumns, which ends with the data.
 
 func isWithheld(values []any) bool { return len(values) > 0 && values[len(values)-1] == nil }
 
-func dataBytes(values []any) int64 {
-	r := row.Read(values[max(len(values)-1, 0):])
-	return int64(len(r.Text()))
+// fitShare reports whether each payload would fit in a page of so many rows.
+func fitShare(page [][]any, rows int) bool {
+	return !slices.ContainsFunc(page, func(values []any) bool {
+		r := row.Read(values[max(len(values)-1, 0):])
+		return int64(len(r.Text())) > shareOfPage(rows)
+	})
 }
 
 func shareOfPage(rows int) int64 {
@@ -100,18 +130,28 @@ func shareOfPage(rows int) int64 {
 
 // pass moves the pager beyond page.
 func (p *pager) pass(page [][]any) error {
-	last := row.Read(page[len(page)-1])
-	if id := last.Int(); last.Err() != nil {
-		return fmt.Errorf("events: %w", last.Err())
-	} else if p.opts.NewestFirst {
-		p.opts.BeforeID = id
-	} else {
-		p.opts.AfterID = id
+	if len(page) == 0 {
+		return nil
 	}
-	if p.opts.Limit > 0 {
-		p.opts.Limit -= len(page)
+	last := row.Read(page[len(page)-1])
+	p.moveBeyond(last.Int())
+	if last.Err() != nil {
+		return fmt.Errorf("events: %w", last.Err())
+	}
+	if p.limit > 0 {
+		p.limit -= len(page)
+		p.done = p.limit == 0
 	}
 	return nil
+}
+
+// moveBeyond leaves id, and all that comes before it in the order of reading, out of the selection.
+func (p *pager) moveBeyond(id int64) {
+	if p.newestFirst {
+		p.beforeID = max(id, 1)
+	} else {
+		p.afterID = id
+	}
 }
 
 // all appends the remaining pages to events.
@@ -126,93 +166,58 @@ func (p *pager) all(ctx context.Context, events []Event) ([]Event, error) {
 	return events, nil
 }
 
-func (p *pager) read(ctx context.Context, limit int) ([][]any, error) {
-	query := squirrel.Select().Column(eventColumns, shareOfPage(limit), shareOfPage(limit)).From("{events} AS e")
-	order := "e.id"
-	if p.opts.AssetID == "" {
-		query = withinLog(query, p.opts)
-	} else {
-		query, order = withinAsset(query, p.opts), "e.version"
-	}
-	if p.opts.NewestFirst {
-		order += " DESC"
-	}
-	if p.also != nil {
-		query = query.Where(p.also)
-	}
-	return p.store.selectEvents(ctx, withTypePrefix(query, p.opts.TypePrefix).OrderBy(order).Suffix("LIMIT CAST(? AS BIGINT)", int64(limit)))
-}
+// pageColumns selects what readEvent reads, from {events} AS e. An event of more
+// than :share bytes comes without its metadata and data.
+const pageColumns = `e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
+		CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
+		CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data`
 
-func withinLog(query squirrel.SelectBuilder, opts ListOptions) squirrel.SelectBuilder {
-	query = query.Where("e.id > CAST(? AS BIGINT)", opts.AfterID)
-	if opts.BeforeID > 0 {
-		query = query.Where("e.id < CAST(? AS BIGINT)", opts.BeforeID)
-	}
-	return query
-}
+var pageOfLogSQL = catalog.Add("page of the log", `
+	SELECT `+pageColumns+`
+	FROM {events} AS e
+	WHERE e.id > CAST(:afterID AS BIGINT)
+		{if beforeID} AND e.id < CAST(:beforeID AS BIGINT) {end}
+		AND `+matchesFilter+`
+	ORDER BY e.id {if newestFirst} DESC {end}
+	LIMIT CAST(:limit AS BIGINT)`)
+
+var pageOfAssetSQL = catalog.Add("page of an asset", `
+	SELECT `+pageColumns+`
+	FROM {events} AS e
+	WHERE `+matchesFilter+withinAsset+`
+	ORDER BY e.version {if newestFirst} DESC {end}
+	LIMIT CAST(:limit AS BIGINT)`)
 
 // withinAsset turns bounds on IDs into bounds on versions, which the asset's
 // index can seek to: at once if the bound is one of its events, as it is from
 // page to page. "+ 0" keeps a planner from walking the whole log by ID instead.
-func withinAsset(query squirrel.SelectBuilder, opts ListOptions) squirrel.SelectBuilder {
-	asset := opts.AssetID
-	query = query.Where("e.asset_id = ?", asset)
-	if opts.AfterID > 0 {
-		query = query.Where(`e.version > coalesce(
-			(SELECT version FROM {events} WHERE id = CAST(? AS BIGINT) AND asset_id || '' = ?),
-			(SELECT version FROM {events} WHERE asset_id = ? AND id + 0 <= CAST(? AS BIGINT) ORDER BY version DESC LIMIT 1),
-			0)`, opts.AfterID, asset, asset, opts.AfterID)
+const withinAsset = `
+		{if afterVersion} AND e.version > CAST(:afterVersion AS BIGINT) {end}
+		{if afterID} AND e.version > coalesce(
+			(SELECT version FROM {events} WHERE id = CAST(:afterID AS BIGINT) AND asset_id || '' = :filterAssetID),
+			(SELECT version FROM {events} WHERE asset_id = :filterAssetID AND id + 0 <= CAST(:afterID AS BIGINT) ORDER BY version DESC LIMIT 1),
+			0) {end}
+		{if beforeID} AND e.id + 0 < CAST(:beforeID AS BIGINT) AND e.version < coalesce(
+			(SELECT version FROM {events} WHERE id = CAST(:beforeID AS BIGINT) AND asset_id || '' = :filterAssetID),
+			9223372036854775807) {end}`
+
+// selectPage returns the first rows of the window.
+func (p *pager) selectPage(ctx context.Context, limit int) ([][]any, error) {
+	args := p.argsWithin(p.windowRange())
+	args["share"], args["limit"] = shareOfPage(limit), limit
+	switch {
+	case p.assetID != "":
+		return p.store.selectRows(ctx, pageOfAssetSQL, args)
+	case p.window.byType:
+		return p.store.selectRows(ctx, pageOfTypesSQL, p.withIndexedTypes(args))
 	}
-	if opts.BeforeID > 0 {
-		query = query.Where(`e.id + 0 < CAST(? AS BIGINT) AND e.version < coalesce(
-			(SELECT version FROM {events} WHERE id = CAST(? AS BIGINT) AND asset_id || '' = ?),
-			9223372036854775807)`, opts.BeforeID, opts.BeforeID, asset)
-	}
-	return query
+	return p.store.selectRows(ctx, pageOfLogSQL, args)
 }
 
-// withTypePrefix compares characters, so that nothing in the prefix is a pattern and no collation applies.
-func withTypePrefix(query squirrel.SelectBuilder, prefix string) squirrel.SelectBuilder {
-	if prefix == "" {
-		return query
-	}
-	return query.Where("substr(e.event_type, 1, CAST(? AS INTEGER)) = ?", int64(utf8.RuneCountInString(prefix)), prefix)
-}
-
-// selectEvents runs a query for eventColumns. Its shapes are few, so they are cached like fixed templates.
-func (s *Store) selectEvents(ctx context.Context, query squirrel.SelectBuilder) ([][]any, error) {
-	template, args, err := query.ToSql()
-	if err != nil {
-		return nil, fmt.Errorf("events: %w", err)
-	}
-	return s.query(ctx, template, args...)
-}
-
-func queryAll[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, template string, args ...any) ([]T, error) {
-	rows, err := s.query(ctx, template, args...)
-	if err != nil {
-		return nil, err
-	}
-	return decodeAll(rows, decode)
-}
-
-func decodeAll[T any](rows [][]any, decode func(*row.Reader) T) ([]T, error) {
-	decoded, err := row.All(rows, decode)
-	if err != nil {
-		return nil, fmt.Errorf("events: %w", err)
-	}
-	return decoded, nil
-}
-
-// queryOne is for a query that always gives one row.
-func queryOne[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, template string, args ...any) (T, error) {
-	var none T
-	all, err := queryAll(ctx, s, decode, template, args...)
-	if err != nil {
-		return none, err
-	}
-	if len(all) != 1 {
-		return none, fmt.Errorf("events: %w: got %d rows, want 1", row.ErrUndecodable, len(all))
-	}
-	return all[0], nil
+// argsWithin returns the arguments of the selection, with other bounds on its IDs.
+func (sel *selection) argsWithin(ids idRange) sqltext.Args {
+	args := sel.args()
+	args["afterID"], args["beforeID"] = ids.afterID, ids.beforeID
+	args["afterVersion"], args["newestFirst"] = sel.afterVersion, sel.newestFirst
+	return args
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/schema"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
@@ -50,7 +51,7 @@ type shared struct {
 	types      payloadTypes
 	appendSQL  appendSQL
 	expanded   sync.Map     // SQL templates with this prefix filled in
-	seenEpoch  atomic.Int64 // an epoch that the log has reached; see listPages
+	seenEpoch  atomic.Int64 // an epoch that the log has reached; see listOldestFirst
 	listeners  listeners
 	rejections subscribers[func(error, Input)]
 
@@ -177,6 +178,20 @@ func (s *Store) query(ctx context.Context, template string, args ...any) ([][]an
 		return nil, fmt.Errorf("events: %w", err)
 	}
 	return rows, nil
+}
+
+func queryAll[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, template string, args ...any) ([]T, error) {
+	rows, err := s.query(ctx, template, args...)
+	if err != nil {
+		return nil, err
+	}
+	return decodeAll(rows, decode)
+}
+
+// queryOne is for a query that always gives one row.
+func queryOne[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, template string, args ...any) (T, error) {
+	all, err := queryAll(ctx, s, decode, template, args...)
+	return onlyRow(all, err)
 }
 
 // newLogWrite returns a write that no append, tag or compaction step runs beside.

@@ -85,11 +85,11 @@ func (s *State) List(_ context.Context, assetID string, afterVersion int64) ([]e
 
 // ListAll is events.Store.ListAll.
 func (s *State) ListAll(_ context.Context, o events.ListOptions) ([]events.Event, error) {
-	if !areOptionalNames(o.AssetID, o.TypePrefix) || o.AfterID < 0 || o.BeforeID < 0 || o.Limit < 0 {
+	if !areOptionalNames(o.AssetID, o.TypePrefix) || !isFilter(o.Filter) || o.AfterID < 0 || o.BeforeID < 0 || o.Limit < 0 {
 		return nil, events.ErrInvalidInput
 	}
 	found := s.filter(func(e *events.Event) bool {
-		return selects(e, o.AssetID, o.TypePrefix) && e.ID > o.AfterID && (o.BeforeID == 0 || e.ID < o.BeforeID)
+		return selects(e, o.AssetID, o.TypePrefix) && Passes(e, o.Filter) && e.ID > o.AfterID && (o.BeforeID == 0 || e.ID < o.BeforeID)
 	})
 	if o.NewestFirst {
 		slices.Reverse(found)

@@ -99,14 +99,14 @@ func (s *State) DeleteConsumer(_ context.Context, name string) (bool, error) {
 // CatchUp is events.Store.CatchUp, for a handler that succeeds. It hands over one page.
 func (s *State) CatchUp(ctx context.Context, name string, handler events.Handler, o events.ConsumeOptions) (int64, error) {
 	c, existed := s.consumers[name]
-	page, err := s.ListAll(ctx, events.ListOptions{AssetID: o.AssetID, TypePrefix: o.TypePrefix, AfterID: c.afterID})
-	if err != nil || !areNames(name) || o.PageSize < 0 {
+	page := s.filter(func(e *events.Event) bool { return e.ID > c.afterID && reachesConsumer(e, o) })
+	if !areNames(name) || !areOptionalNames(o.AssetID, o.TypePrefix) || !isFilter(o.Filter) || o.PageSize < 0 {
 		return 0, events.ErrInvalidInput
 	}
 	if !existed || c.afterID < s.lastID {
 		s.consumers[name] = consumer{s.lastID, stored(s.Now)}
 	}
-	_, err = handler(ctx, page)
+	_, err := handler(ctx, page)
 	return int64(len(page)), err
 }
 

@@ -22,7 +22,7 @@ var eventActions = []action{
 	}},
 	{4, 2, func(g *generator) call {
 		return call1("ListAll", stores.ListAll, events.ListOptions{
-			AssetID: sometimes(g, 3, g.name(g.assets)), TypePrefix: g.typePrefix(), NewestFirst: g.oneIn(2),
+			AssetID: sometimes(g, 3, g.name(g.assets)), TypePrefix: g.typePrefix(), Filter: g.filter(), NewestFirst: g.oneIn(2),
 			AfterID: sometimes(g, 2, g.eventID()), BeforeID: sometimes(g, 3, g.eventID()), Limit: int(g.near(pick[int64](g, 0, 1, 5))),
 		})
 	}},
@@ -49,7 +49,7 @@ var eventActions = []action{
 	{2, 2, func(g *generator) call { return call1("DeleteConsumer", stores.DeleteConsumer, g.consumer()).writing() }},
 	{1, 0, func(g *generator) call {
 		return call2("CatchUp", catchUp, g.consumer(), events.ConsumeOptions{
-			AssetID: sometimes(g, 3, g.name(g.assets)), TypePrefix: g.typePrefix(), PageSize: pick(g, 0, 7),
+			AssetID: sometimes(g, 3, g.name(g.assets)), TypePrefix: g.typePrefix(), Filter: g.filter(), PageSize: pick(g, 0, 7),
 		}).writing()
 	}},
 	{3, 4, func(g *generator) call { return call1("Compact", stores.Compact, g.compaction()).writing() }},

@@ -38,6 +38,7 @@ type shared struct {
 	options Options
 	rebound reboundCache
 	topics  topics
+	watcher watcher
 	queues  *queues
 
 	closing   context.Context //nolint:containedctx // It ends when Close begins.

@@ -247,29 +247,22 @@ func (r *relay) Listen(_ string, wake func()) func() {
 	return func() { r.wake = nil }
 }
 
-func TestWatchersHearTheirTopicUntilTheyStop(t *testing.T) {
-	heard := func(news <-chan struct{}) bool {
-		select {
-		case <-news:
-			return true
-		default:
-			return false
-		}
-	}
+func TestListenersHearTheirTopicUntilTheyStop(t *testing.T) {
 	shared := &relay{}
 	local := engine.New(&recorder{}, driver.SQLite(), engine.Options{})
 	for _, pair := range [][2]*engine.Engine{
 		{local, local},
 		{engine.New(shared, driver.SQLite(), engine.Options{}), engine.New(shared, driver.SQLite(), engine.Options{})},
 	} {
-		news, stop := pair[0].Watch("a")
+		var heard bool
+		stop := pair[0].Listen("a", func() { heard = true })
 		local.Announce("b")
-		got := []bool{heard(news)}
+		equal(t, "heard another topic", heard, false)
 		pair[1].Announce("a")
-		pair[1].Announce("a")
-		got = append(got, heard(news), heard(news))
+		equal(t, "heard its topic", heard, true)
+		heard = false
 		stop()
 		pair[1].Announce("a")
-		equal(t, "news heard", append(got, heard(news)), []bool{false, true, false, false})
+		equal(t, "heard after stopping", heard, false)
 	}
 }

@@ -1,60 +1,57 @@
 package engine
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/daybook/daybook/driver"
 )
 
-// topics lets followers sleep until there may be news. It promises nothing; polling does.
+// topics lets followers sleep until there may be news. It promises nothing; the watcher's polling does.
 type topics struct {
-	mu       sync.Mutex
-	watchers map[string]map[chan struct{}]bool
+	mu        sync.Mutex
+	listeners map[string][]*func()
 }
 
-// Announce wakes those who watch topic, in other processes too if the Conn can.
+// Announce wakes those who listen to topic, in other processes too if the Conn can.
 func (e *Engine) Announce(topic string) {
 	if notifier, ok := e.conn.(driver.Notifier); ok {
 		notifier.Notify(topic)
 	}
 	e.topics.mu.Lock()
 	defer e.topics.mu.Unlock()
-	for news := range e.topics.watchers[topic] {
-		signal(news)
+	for _, wake := range e.topics.listeners[topic] {
+		(*wake)()
 	}
 }
 
-// Watch returns a channel that is ready whenever topic was announced since it was last read.
-func (e *Engine) Watch(topic string) (ready <-chan struct{}, stop func()) {
-	news := make(chan struct{}, 1)
-	stopListening := func() {}
+// Listen calls wake whenever topic is announced, until stop is called. A commit pays for wake, which must not block.
+func (e *Engine) Listen(topic string, wake func()) (stop func()) {
+	stopRemote := func() {}
 	if notifier, ok := e.conn.(driver.Notifier); ok {
-		stopListening = notifier.Listen(topic, func() { signal(news) })
+		stopRemote = notifier.Listen(topic, wake)
 	}
 
 	t := &e.topics
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.watchers == nil {
-		t.watchers = map[string]map[chan struct{}]bool{}
+	if t.listeners == nil {
+		t.listeners = map[string][]*func(){}
 	}
-	if t.watchers[topic] == nil {
-		t.watchers[topic] = map[chan struct{}]bool{}
-	}
-	t.watchers[topic][news] = true
-	return news, func() {
-		stopListening()
+	t.listeners[topic] = append(t.listeners[topic], &wake)
+	return func() {
+		stopRemote()
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if delete(t.watchers[topic], news); len(t.watchers[topic]) == 0 {
-			delete(t.watchers, topic)
+		t.listeners[topic] = slices.DeleteFunc(t.listeners[topic], func(other *func()) bool { return other == &wake })
+		if len(t.listeners[topic]) == 0 {
+			delete(t.listeners, topic)
 		}
 	}
 }
 
-func signal(news chan<- struct{}) {
-	select {
-	case news <- struct{}{}:
-	default:
-	}
+// Paced reports whether requests come out of a quota, so that none should be sent on speculation.
+func (e *Engine) Paced() bool {
+	_, paced := e.conn.(driver.Pacer)
+	return paced
 }

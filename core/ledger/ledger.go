@@ -43,7 +43,16 @@ type shared struct {
 	sql    statements
 	links  links
 
+	expander   *sqltext.Expander
 	migrations *schema.Tracker
+}
+
+// catalog has the package's statements.
+var catalog sqltext.Catalog
+
+// bind returns a statement of the catalog for this ledger.
+func (l *Ledger) bind(t *sqltext.Template, args sqltext.Args) driver.Statement {
+	return l.expander.Bind(t, args)
 }
 
 // Open opens the ledger in db, creates its tables if they are missing, and applies
@@ -70,6 +79,7 @@ func newLedger(db *core.DB, opts Options) (*Ledger, error) {
 	if l.clock == nil {
 		l.clock = time.Now
 	}
+	l.expander = sqltext.NewExpander(l.engine.Dialect(), prefix)
 	l.sql = newStatements(l.engine.Dialect(), prefix)
 	return l, nil
 }

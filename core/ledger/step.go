@@ -177,17 +177,17 @@ func (l *Ledger) planSteps(w *engine.Write, steps []*step) {
 	if len(steps) > 1 {
 		sql = &first.sql.many
 	}
-	stamps := l.bind(stampColumns, steps, token)
-	w.Add(nil, engine.Statement(sql.decide, l.bind(first.sql.inputs, steps, token)...), engine.Statement(sql.record, stamps...))
+	stamps := l.bindSteps(stampColumns, steps, token)
+	w.Add(nil, engine.Statement(sql.decide, l.bindSteps(first.sql.inputs, steps, token)...), engine.Statement(sql.record, stamps...))
 	if first.newData != "" {
 		w.Add(nil, engine.Statement(l.sql.replaceDataIfMoved, first.newData, first.chargeID, token))
 	}
 	w.Add(func(results []driver.Rows) error { return decodeSteps(steps, results[0].Values, results[1].Values) },
-		engine.Statement(sql.account, stamps...), engine.Statement(sql.report, l.bind(first.sql.conditions, steps, token)...))
+		engine.Statement(sql.account, stamps...), engine.Statement(sql.report, l.bindSteps(first.sql.conditions, steps, token)...))
 }
 
-// bind returns the parameters for the steps' leading columns.
-func (l *Ledger) bind(columns sqltext.Columns, steps []*step, token int64) []any {
+// bindSteps returns the parameters for the steps' leading columns.
+func (l *Ledger) bindSteps(columns sqltext.Columns, steps []*step, token int64) []any {
 	var stamp any = token
 	if len(steps) == 1 {
 		args := slices.Clone(steps[0].values[:len(columns)])
@@ -277,7 +277,7 @@ func (l *Ledger) runStep(ctx context.Context, s *step, locks ...string) (Result,
 // planGuarded adds s to a Commit, which its refusal aborts.
 func (l *Ledger) planGuarded(w *engine.Write, s *step, result *Result) {
 	steps := []*step{s}
-	w.Guard(engine.Statement(s.sql.refusal, l.bind(s.sql.conditions, steps, 0)...), func(ctx context.Context, verdict string) error {
+	w.Guard(engine.Statement(s.sql.refusal, l.bindSteps(s.sql.conditions, steps, 0)...), func(ctx context.Context, verdict string) error {
 		if status := Status(verdict); status != StatusExists && status != StatusConflict {
 			return refusal(verdict, s.chargeID, nil)
 		}

@@ -1,0 +1,149 @@
+package ledger
+
+// This file has what a package above the ledger needs to keep facts of its own
+// as claims, in the same commits as its charges. Package billing does so.
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/internal/check"
+	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
+	"github.com/daybook/daybook/driver"
+)
+
+var renewClaimSQL = catalog.Add("renew a claim", `
+	INSERT INTO {claims} (scope, key, expires_at) VALUES (:scope, :key, CAST(:expires_at AS BIGINT))
+	ON CONFLICT (scope, key) DO UPDATE SET expires_at = excluded.expires_at`)
+
+var dropClaimSQL = catalog.Add("drop a claim", `
+	DELETE FROM {claims} WHERE scope = :scope AND key = :key`)
+
+var getClaimSQL = catalog.Add("get a claim", `
+	SELECT scope, key, expires_at FROM {claims} WHERE scope = :scope AND key = :key`)
+
+var listClaimsSQL = catalog.Add("list claims", `
+	SELECT scope, key, expires_at FROM {claims}
+	WHERE scope = :scope AND key > :after
+	ORDER BY key LIMIT CAST(:limit AS BIGINT)`)
+
+var findSettlementSQL = catalog.Add("find a settlement", `
+	SELECT `+chargeColumns+`
+	FROM {charges} AS c
+	WHERE c.authorization_id = :authorization
+		AND (c.settlement_reference = :reference OR c.settlement_reference IS NULL AND c.flow = 'upfront' AND c.payment <> 'failed')
+	ORDER BY c.settlement_reference IS NULL, c.created_at DESC, c.id LIMIT 1`)
+
+// claimPageRows is how many claims [Ledger.Claims] reads at a time.
+const claimPageRows = 200
+
+// Claim is a key that was taken. It stays stored after it expires, until it is purged.
+type Claim struct {
+	Scope     string    `json:"scope"`
+	Key       string    `json:"key"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+func readStoredClaim(r *row.Reader) Claim {
+	return Claim{Scope: r.Text(), Key: r.Text(), ExpiresAt: r.Time()}
+}
+
+// DB returns the database that the ledger's staged writes are committed on.
+func (l *Ledger) DB() *core.DB { return (*core.DB)(l.engine) }
+
+// StageRenewClaim returns a part of a [core.DB.Commit] that stores a claim until expiresAt, whether or not its key is taken.
+func (l *Ledger) StageRenewClaim(scope, key string, expiresAt time.Time) *core.Staged[struct{}] {
+	statement := l.bind(renewClaimSQL, sqltext.Args{"scope": scope, "key": key, "expires_at": expiresAt.UnixMilli()})
+	return l.stageClaimChange(scope, key, statement, checkClaim(scope, key, expiresAt))
+}
+
+// StageDropClaim returns a part of a [core.DB.Commit] that deletes a claim, if there is one.
+func (l *Ledger) StageDropClaim(scope, key string) *core.Staged[struct{}] {
+	statement := l.bind(dropClaimSQL, sqltext.Args{"scope": scope, "key": key})
+	return l.stageClaimChange(scope, key, statement, invalid(check.Name("scope", scope), check.Name("key", key)))
+}
+
+func (l *Ledger) stageClaimChange(scope, key string, statement driver.Statement, inputErr error) *core.Staged[struct{}] {
+	plan := func(w *engine.Write) {
+		w.LockNames(l.lockName("claims", scope, key))
+		w.Add(nil, statement)
+	}
+	return (*core.Staged[struct{}])(engine.Stage(l.engine, func(*engine.Engine, *struct{}) (engine.Part, error) {
+		return engine.Part{Plan: plan}, inputErr
+	}))
+}
+
+// GetClaim returns a claim, expired or not, or [ErrNotFound].
+func (l *Ledger) GetClaim(ctx context.Context, scope, key string) (Claim, error) {
+	if err := invalid(check.Name("scope", scope), check.Name("key", key)); err != nil {
+		return Claim{}, err
+	}
+	found, err := readRecords(ctx, l, readStoredClaim, getClaimSQL, sqltext.Args{"scope": scope, "key": key})
+	if err != nil {
+		return Claim{}, err
+	}
+	if len(found) == 0 {
+		return Claim{}, fmt.Errorf("%w: claim %q", ErrNotFound, key)
+	}
+	return found[0], nil
+}
+
+// Claims yields a scope's claims, expired or not, in order of their keys. It reads
+// in pages, so the loop may write to the ledger. An error is yielded last.
+func (l *Ledger) Claims(ctx context.Context, scope string) iter.Seq2[Claim, error] {
+	return func(yield func(Claim, error) bool) {
+		if err := invalid(check.Name("scope", scope)); err != nil {
+			yield(Claim{}, err)
+			return
+		}
+		args := sqltext.Args{"scope": scope, "after": "", "limit": claimPageRows}
+		for {
+			page, err := readRecords(ctx, l, readStoredClaim, listClaimsSQL, args)
+			if err != nil {
+				yield(Claim{}, err)
+				return
+			}
+			for _, claim := range page {
+				args["after"] = claim.Key
+				if !yield(claim, nil) {
+					return
+				}
+			}
+			if len(page) < claimPageRows {
+				return
+			}
+		}
+	}
+}
+
+// FindSettlement returns the charge of an authorization that a payment may belong
+// to, or [ErrNotFound]. That is one whose settlement has the reference. Failing that,
+// it is the newest upfront charge that has no settlement and was not rejected.
+// The search goes through all of the authorization's charges.
+func (l *Ledger) FindSettlement(ctx context.Context, authorizationID, reference string) (Charge, error) {
+	if err := invalid(check.Name("the authorization ID", authorizationID), check.Name("the reference", reference)); err != nil {
+		return Charge{}, err
+	}
+	found, err := readRecords(ctx, l, readCharge, findSettlementSQL, sqltext.Args{"authorization": authorizationID, "reference": reference})
+	if err != nil {
+		return Charge{}, err
+	}
+	if len(found) == 0 {
+		return Charge{}, fmt.Errorf("%w: settlement %q", ErrNotFound, reference)
+	}
+	return found[0], nil
+}
+
+func readRecords[T any](ctx context.Context, l *Ledger, decode func(*row.Reader) T, query *sqltext.Template, args sqltext.Args) ([]T, error) {
+	rows, err := l.engine.Read(ctx, l.bind(query, args))
+	if err != nil {
+		return nil, ownError(err)
+	}
+	records, err := row.All(rows, decode)
+	return records, ownError(err)
+}

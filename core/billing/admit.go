@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/ledger"
 )
-
-// maxAttempts is how many charges one idempotency key can have.
-const maxAttempts = 20
 
 var refusalCodes = map[ledger.Status]Code{
 	ledger.StatusBusy:         CodeProofAlreadyUsed,
@@ -22,32 +20,76 @@ func (b *Biller) admit(ctx context.Context, r *Request) (*payment, error) {
 	if err := r.normalize(); err != nil {
 		return nil, err
 	}
-	proof := &r.Proof
-	rail, ok := b.rails[proof.Rail]
+	rail, ok := b.rails[r.Proof.Rail]
 	if !ok {
-		return nil, invalidf("%s", noRail(proof.Rail))
+		return nil, invalidf("%s", noRail(r.Proof.Rail))
 	}
-	for _, require := range r.Requirements {
-		if err := require(ctx, b.ledger, *r); err != nil {
+	if r.Proof.Settlement == nil {
+		price, err := round(rail, r.Price)
+		if err != nil {
 			return nil, err
 		}
+		r.Price = price
 	}
-	authorization, _, err := b.ledger.OpenAuthorization(ctx, ledger.AuthorizationInput{
+
+	// A key's answer comes before any requirement, which might refuse a retry or spend its
+	// nonce. Without requirements there is no need to look: creating attempt 0 finds out.
+	keyed, attempt := r.IdempotencyKey != "", 0
+	if keyed && len(r.Requirements) > 0 {
+		next, err := b.nextAttempt(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		attempt = next
+	}
+	p := &payment{biller: b, rail: rail, hasDeadline: r.HoldFor > 0}
+	if err := p.authorize(ctx, r); err != nil {
+		if keyed {
+			// What refused the request may be the charge of a twin that has just overtaken it.
+			_, lookupErr := b.nextAttempt(ctx, r)
+			answer, known := errors.AsType[*PaymentError](lookupErr)
+			if known {
+				return nil, answer
+			}
+		}
+		return nil, err
+	}
+	held, err := p.reserve(ctx, r, attempt)
+	if err != nil {
+		return nil, err
+	}
+	p.charge, p.authorization = held.Charge, held.Authorization
+	return p, nil
+}
+
+// authorize runs the requirements, and opens the proof's authorization or checks the one that it has.
+func (p *payment) authorize(ctx context.Context, r *Request) error {
+	b := p.biller
+	for _, require := range r.Requirements {
+		if err := require(ctx, b.ledger, *r); err != nil {
+			return err
+		}
+	}
+	proof := &r.Proof
+	authorization, created, err := b.ledger.OpenAuthorization(ctx, ledger.AuthorizationInput{
 		ID: AuthorizationID(proof.Rail, proof.ID), Rail: proof.Rail, Payer: proof.Payer, QuoteID: proof.QuoteID,
 		Kind: proof.Kind, Limit: proof.Limit, Uncapped: proof.Uncapped, ExpiresAt: proof.ExpiresAt, Data: proof.Data,
 	})
-	if err != nil {
-		return nil, err
+	p.authorization = authorization
+	switch {
+	case err != nil || created:
+		return err
+	case authorization.Payer != proof.Payer:
+		return &PaymentError{Code: CodeProofAlreadyUsed, Err: errors.New("the proof belongs to another payer")}
+	case proof.Settlement != nil:
+		return b.checkUnused(ctx, r)
 	}
-	held, err := b.reserve(ctx, r, authorization.ID)
-	if err != nil {
-		return nil, err
-	}
-	return &payment{biller: b, rail: rail, charge: held.Charge, authorization: held.Authorization}, nil
+	return nil
 }
 
-// reserve creates the request's charge. With a key, that is the first attempt that has not been used.
-func (b *Biller) reserve(ctx context.Context, r *Request, authorizationID string) (ledger.Result, error) {
+// reserve creates the request's charge. With a key, that is the given attempt, or the first later one that is free.
+func (p *payment) reserve(ctx context.Context, r *Request, attempt int) (ledger.Result, error) {
+	authorizationID := p.authorization.ID
 	in := ledger.ChargeInput{
 		ID: unkeyedChargeID(authorizationID, r.ID), AuthorizationID: authorizationID, RequestID: r.ID, Resource: r.Resource,
 		Payer: r.Proof.Payer, RequestHash: r.Hash, Flow: r.Flow, Amount: r.Price, Fulfillment: ledger.FulfillmentRunning,
@@ -55,11 +97,11 @@ func (b *Biller) reserve(ctx context.Context, r *Request, authorizationID string
 	if r.Flow == ledger.FlowUpfront || r.Hold != nil {
 		in.Fulfillment = ledger.FulfillmentPending
 	}
-	for attempt := range maxAttempts {
+	for {
 		if r.IdempotencyKey != "" {
-			in.ID = keyedChargeID(in.Payer, r.IdempotencyKey, attempt)
+			in.ID = r.attemptID(attempt)
 		}
-		held, err := b.create(ctx, in)
+		held, err := p.create(ctx, r, in)
 		refused, ok := errors.AsType[*ledger.RefusedError](err)
 		switch {
 		case !ok:
@@ -69,35 +111,57 @@ func (b *Biller) reserve(ctx context.Context, r *Request, authorizationID string
 		case refused.Status != ledger.StatusExists || r.IdempotencyKey == "":
 			return held, fmt.Errorf("%w: request %q could not be charged: %w", ledger.ErrInconsistent, r.ID, err)
 		}
-		if code := answerToRetry(refused.Charge, r.Hash); code != "" {
+		code := answerToRetry(refused.Charge, r.Hash)
+		if code != "" {
 			return held, &PaymentError{Code: code, Charge: refused.Charge}
 		}
+		attempt, err = p.biller.nextAttempt(ctx, r)
+		if err != nil {
+			return held, err
+		}
 	}
-	return ledger.Result{}, &PaymentError{Code: CodeIdempotencyKeyReused, Err: fmt.Errorf("all %d attempts are used", maxAttempts)}
 }
 
-func (b *Biller) create(ctx context.Context, in ledger.ChargeInput) (ledger.Result, error) {
+// create stores a charge, and in the same commit the claims that must never be apart from it.
+func (p *payment) create(ctx context.Context, r *Request, in ledger.ChargeInput) (ledger.Result, error) {
+	b := p.biller
 	if err := ctx.Err(); err != nil {
 		return ledger.Result{}, err
 	}
 	ctx, cancel := b.detach(ctx)
 	defer cancel()
-	return b.ledger.CreateCharge(ctx, in)
-}
-
-// answerToRetry judges a request by an earlier charge with its key. It returns "" if the next attempt may be tried.
-func answerToRetry(earlier *ledger.Charge, hash string) Code {
-	switch payment, work := earlier.State.Payment, earlier.State.Fulfillment; {
-	case earlier.RequestHash != hash:
-		return CodeIdempotencyKeyReused
-	case payment == ledger.PaymentReleased || payment == ledger.PaymentRefunded:
-		return ""
-	case payment == ledger.PaymentFailed:
-		return CodeSettlementRejected
-	case payment == ledger.PaymentUnknown:
-		return CodePaymentOutcomeUnknown
-	case payment == ledger.PaymentSettled && (work == ledger.FulfillmentCompleted || work == ledger.FulfillmentFailed):
-		return CodeAlreadyPaid
+	if r.Proof.Settlement == nil && r.HoldFor == 0 && !p.releaseSpends() {
+		return b.ledger.CreateCharge(ctx, in)
 	}
-	return CodeRequestInProgress
+
+	last := b.ledger.StageCreateCharge(in)
+	writes := []core.Write{last}
+	if r.Proof.Settlement != nil {
+		// From its first moment the charge says which money is its own.
+		state := ledger.State{Payment: ledger.PaymentReserved, Fulfillment: in.Fulfillment}
+		last = b.ledger.StageTransitionCharge(ledger.Transition{ChargeID: in.ID, From: state, To: state, Settlement: r.Proof.Settlement})
+		key := settlementKey(in.AuthorizationID, r.Proof.Settlement.Reference)
+		writes = append(writes, last, b.ledger.StageClaim(scopeSpent, key, forever))
+	}
+	if p.releaseSpends() {
+		writes = append(writes, b.ledger.StageClaim(scopeSpent, in.AuthorizationID, forever))
+	}
+	if r.HoldFor > 0 {
+		writes = append(writes, b.ledger.StageRenewClaim(scopeHold, in.ID, b.ledger.Now().Add(r.HoldFor)))
+	}
+	_, err := b.ledger.DB().Commit(ctx, writes...)
+
+	refused, ok := errors.AsType[*ledger.RefusedError](err)
+	if !ok || refused.Status != ledger.StatusExists || refused.Charge != nil {
+		return last.Result(), err
+	}
+	// Either a claim is taken, or the ID is and its charge could not be read.
+	taken, err := b.ledger.GetCharge(ctx, in.ID)
+	switch {
+	case errors.Is(err, ledger.ErrNotFound):
+		return ledger.Result{}, errSpent()
+	case err != nil:
+		return ledger.Result{}, err
+	}
+	return ledger.Result{}, &ledger.RefusedError{Status: ledger.StatusExists, Charge: &taken}
 }

@@ -1,10 +1,3 @@
-// Package billing charges for calls. It holds a price in a [ledger.Ledger],
-// runs the paid handler, and moves the money through a payment provider's [Rail].
-//
-// Each intent is stored before the provider hears of it. So wherever a request
-// is cut off, [Biller.Reconcile] can finish it, and money moves at most once.
-//
-// Verifying a payment, and the protocol that carries it, are the caller's job.
 package billing
 
 import (
@@ -32,8 +25,8 @@ type Options struct {
 	// nothing half done. Default: 30 seconds.
 	Timeout time.Duration
 
-	// Logger hears of failures that no call returns: a provider that could not
-	// be told of a release, and the clean-up after a panic. Default: nothing is logged.
+	// Logger hears of failures that no call returns: a provider that has yet to
+	// hear of a release, and the clean-up after a panic. Default: nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -65,25 +58,6 @@ func New(l *ledger.Ledger, opts Options) (*Biller, error) {
 	return &Biller{l, maps.Clone(opts.Rails), cmp.Or(opts.Timeout, defaultTimeout), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}, nil
 }
 
-// Refund returns all of a settled charge's money, and gives the charge as it
-// then stands. It may be repeated: a refund under way is asked for again, and
-// one that is done is left alone. Any other charge is [ledger.ErrInvalidTransition].
-func (b *Biller) Refund(ctx context.Context, chargeID string) (ledger.Charge, error) {
-	charge, err := b.ledger.GetCharge(ctx, chargeID)
-	if err != nil || charge.State.Payment == ledger.PaymentRefunded {
-		return charge, err
-	}
-	if charge.State.Payment != ledger.PaymentSettled && charge.Pending != ledger.OperationRefund {
-		return charge, fmt.Errorf("%w: charge %q is %s, so there is nothing to refund", ledger.ErrInvalidTransition, chargeID, charge.State)
-	}
-	p, err := b.resume(ctx, charge)
-	if err != nil {
-		return charge, err
-	}
-	err = p.refund(ctx, nil)
-	return p.charge, err
-}
-
 // resume takes up a stored charge.
 func (b *Biller) resume(ctx context.Context, charge ledger.Charge) (*payment, error) {
 	authorization, err := b.ledger.GetAuthorization(ctx, charge.AuthorizationID)
@@ -102,4 +76,10 @@ func noRail(name string) string { return fmt.Sprintf("there is no rail %.60q in 
 // detach returns the context for a step that must not be abandoned halfway.
 func (b *Biller) detach(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), b.timeout)
+}
+
+func (b *Biller) warn(ctx context.Context, chargeID string, err error) {
+	if err != nil {
+		b.logger.WarnContext(ctx, "daybook: ending a paid call", "charge", chargeID, "error", err)
+	}
 }

@@ -1,6 +1,7 @@
 package billing
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -17,6 +18,16 @@ var (
 
 	// ErrRefundRejected matches a refund that the provider refused. The charge stays refund_pending.
 	ErrRefundRejected = errors.New("billing: the refund was rejected")
+
+	// ErrRefundPending matches a refund that the provider has accepted and not yet
+	// made. A [Rail] wraps it, and returns the refund's reference beside it. The
+	// reference is stored, and [Biller.Reconcile] asks again until there is an outcome.
+	ErrRefundPending = errors.New("billing: the refund is pending")
+
+	// ErrUnrecorded matches money that moved during verification and could be
+	// neither recorded nor returned, as when the database is down. Presenting the
+	// proof again is safe, and sees to it.
+	ErrUnrecorded = errors.New("billing: money that moved during verification may not be recorded")
 
 	// ErrCannotRefund matches money that is owed back on a rail that has no refunds.
 	ErrCannotRefund = errors.New("billing: the rail cannot refund")
@@ -35,10 +46,10 @@ const (
 	CodeAuthorizationExpired      Code = "authorization_expired"      // 402
 	CodeSettlementRejected        Code = "settlement_rejected"        // 402: the provider refused to move the money
 	CodeSpendCapExceeded          Code = "spend_cap_exceeded"         // 402: see [SpendCap]
-	CodeProofAlreadyUsed          Code = "proof_already_used"         // 409: a single-use proof or a nonce is taken
+	CodeProofAlreadyUsed          Code = "proof_already_used"         // 409: a proof, its payment or a nonce is taken
 	CodeAlreadyPaid               Code = "already_paid"               // 409: an earlier call with this key was paid for
 	CodeRequestInProgress         Code = "request_in_progress"        // 409: an earlier call with this key has not ended
-	CodeIdempotencyKeyReused      Code = "idempotency_key_reused"     // 422: it was for another request, or has no attempts left
+	CodeIdempotencyKeyReused      Code = "idempotency_key_reused"     // 422: it was for another request, or its handler has failed too often
 	CodePaymentOutcomeUnknown     Code = "payment_outcome_unknown"    // 503: reconciliation will find out
 )
 
@@ -57,10 +68,7 @@ var httpStatuses = map[Code]int{
 
 // HTTPStatus returns the status to answer with. For a code of the caller's own, it is 402.
 func (c Code) HTTPStatus() int {
-	if status, ok := httpStatuses[c]; ok {
-		return status
-	}
-	return 402
+	return cmp.Or(httpStatuses[c], 402)
 }
 
 // PaymentError (returned as a pointer) is a failure that the client should hear
@@ -86,4 +94,13 @@ func (e *PaymentError) Unwrap() error { return e.Err }
 
 func invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ledger.ErrInvalidInput, fmt.Errorf(format, args...))
+}
+
+// conflictIn returns the charge as someone else left it, if that is why a write was refused.
+func conflictIn(err error) (stored ledger.Charge, ok bool) {
+	refused, ok := errors.AsType[*ledger.RefusedError](err)
+	if !ok || refused.Charge == nil || !errors.Is(err, ErrTransitionConflict) {
+		return ledger.Charge{}, false
+	}
+	return *refused.Charge, true
 }

@@ -25,6 +25,15 @@ func keyedChargeID(payer, key string, attempt int) string {
 	return deriveID("chg", "key", payer, key, strconv.Itoa(attempt))
 }
 
+func unusedChargeID(authorizationID, reference string) string {
+	return deriveID("chg", "unused", authorizationID, reference)
+}
+
+// settlementKey names one payment that was made on a proof.
+func settlementKey(authorizationID, reference string) string {
+	return deriveID("paid", authorizationID, reference)
+}
+
 // HashHTTP returns the Hash of an HTTP [Request]. target is the path with its query.
 func HashHTTP(method, resource, target string, body []byte) string {
 	sum := sha256.Sum256(body)
@@ -61,7 +70,8 @@ func appendJSONString(out []byte, s string) []byte {
 	out = append(out, '"')
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
-		switch i := strings.IndexByte(special, s[0]); {
+		i := strings.IndexByte(special, s[0])
+		switch {
 		case i >= 0:
 			out = append(out, '\\', letters[i])
 		case r < ' ':

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/ledger"
 )
 
@@ -18,7 +19,8 @@ type payment struct {
 	charge        ledger.Charge
 	authorization ledger.Authorization
 
-	releaseErr error // why the provider did not hear of the release
+	hasDeadline bool  // the charge may have a claim in scopeHold
+	releaseErr  error // why the provider has yet to hear of the release
 }
 
 // pendingAfter is the outstanding operation that a move to each state leaves. Others keep what they had.
@@ -31,29 +33,70 @@ var pendingAfter = map[ledger.PaymentState]ledger.Operation{
 	ledger.PaymentReleased:      "",
 }
 
-// move writes t. An axis that t.To leaves empty stays put.
-func (p *payment) move(ctx context.Context, t ledger.Transition) error {
+// move writes t, with any other writes in the same commit. An axis that t.To leaves empty stays put.
+func (p *payment) move(ctx context.Context, t ledger.Transition, with ...core.Write) error {
 	from := p.charge.State
 	t.ChargeID, t.From, t.IfVersion = p.charge.ID, from, p.charge.Version
 	t.To = ledger.State{Payment: cmp.Or(t.To.Payment, from.Payment), Fulfillment: cmp.Or(t.To.Fulfillment, from.Fulfillment)}
-	if pending, ok := pendingAfter[t.To.Payment]; ok {
+	pending, changes := pendingAfter[t.To.Payment]
+	if changes {
 		t.Pending = &pending
 	}
-	// A released proof may be presented again, so it is not spent.
-	if p.authorization.Kind == ledger.KindSingle && !from.Terminal() && t.To.Terminal() && t.To.Payment != ledger.PaymentReleased {
-		if redacted := p.rail.Redact(slices.Clone(p.authorization.Data)); redacted != nil {
+	if !from.Terminal() && p.spentAt(t.To) {
+		redacted := p.rail.Redact(slices.Clone(p.authorization.Data))
+		if redacted != nil {
 			t.AuthorizationData = redacted
 		}
 	}
 
-	ctx, cancel := p.biller.detach(ctx)
-	defer cancel()
-	moved, err := p.biller.ledger.TransitionCharge(ctx, t)
-	if _, refused := errors.AsType[*ledger.RefusedError](err); refused {
-		return fmt.Errorf("%w: %w", ErrTransitionConflict, err)
+	moved, err := p.biller.transition(ctx, t, with)
+	if err != nil {
+		return p.markConflict(err)
 	}
-	if err == nil {
-		p.charge, p.authorization = moved.Charge, moved.Authorization
+	p.charge, p.authorization = moved.Charge, moved.Authorization
+	return nil
+}
+
+// spentAt reports whether a single-use proof's data is of no more use once its charge is in state s.
+// After a release or a rejection the rail has yet to be told, and needs the data for that.
+func (p *payment) spentAt(s ledger.State) bool {
+	untold := s.Payment == ledger.PaymentReleased || s.Payment == ledger.PaymentFailed
+	return p.authorization.Kind == ledger.KindSingle && s.Terminal() && !untold
+}
+
+func (b *Biller) transition(ctx context.Context, t ledger.Transition, with []core.Write) (ledger.Result, error) {
+	ctx, cancel := b.detach(ctx)
+	defer cancel()
+	if len(with) == 0 {
+		return b.ledger.TransitionCharge(ctx, t)
+	}
+	staged := b.ledger.StageTransitionCharge(t)
+	report, err := b.ledger.DB().Commit(ctx, append([]core.Write{staged}, with...)...)
+	if err != nil || !report.Replayed {
+		return staged.Result(), err
+	}
+
+	// Nothing ran, because the other writes' idempotency keys were known. They were
+	// stored either by this very commit, whose first reply was lost, or by another.
+	charge, err := b.ledger.GetCharge(ctx, t.ChargeID)
+	if err != nil {
+		return ledger.Result{}, fmt.Errorf("%w: %w", core.ErrOutcomeUnknown, err)
+	}
+	if charge.State.Fulfillment != t.To.Fulfillment {
+		return ledger.Result{}, invalidf("another commit has used the writes' idempotency keys, so nothing was written")
+	}
+	authorization, err := b.ledger.GetAuthorization(ctx, charge.AuthorizationID)
+	if err != nil {
+		return ledger.Result{}, fmt.Errorf("%w: %w", core.ErrOutcomeUnknown, err)
+	}
+	return ledger.Result{Charge: charge, Authorization: authorization}, nil
+}
+
+// markConflict adds [ErrTransitionConflict] to a refusal of this charge, and not to that of another write in its commit.
+func (p *payment) markConflict(err error) error {
+	refused, ok := errors.AsType[*ledger.RefusedError](err)
+	if ok && refused.Status == ledger.StatusConflict && (refused.Charge == nil || refused.Charge.ID == p.charge.ID) {
+		return fmt.Errorf("%w: %w", ErrTransitionConflict, err)
 	}
 	return err
 }
@@ -61,6 +104,25 @@ func (p *payment) move(ctx context.Context, t ledger.Transition) error {
 // to returns a move with no patch.
 func to(payment ledger.PaymentState, work ledger.FulfillmentState) ledger.Transition {
 	return ledger.Transition{To: ledger.State{Payment: payment, Fulfillment: work}}
+}
+
+// toPaid returns a move that also records a settlement, if there is one, and what that really took.
+func (p *payment) toPaid(ctx context.Context, payment ledger.PaymentState, work ledger.FulfillmentState, s *ledger.Settlement) ledger.Transition {
+	t := to(payment, work)
+	t.Settlement = s
+	if s == nil || p.charge.Pending == ledger.OperationRefund {
+		return t
+	}
+	taken, hold := captured(p.rail, *s, p.charge.Amount), p.charge.ReservedAmount
+	switch {
+	case taken == p.charge.Amount:
+	case taken.Currency != hold.Currency || taken.Micros < 0 || taken.Micros > hold.Micros:
+		// The ledger would refuse that amount, and the settlement with it.
+		p.biller.warn(ctx, p.charge.ID, fmt.Errorf("billing: the provider took %s, which a hold of %s cannot record", taken, hold))
+	default:
+		t.Amount = &taken
+	}
+	return t
 }
 
 func (p *payment) completed() bool { return p.charge.State.Fulfillment == ledger.FulfillmentCompleted }
@@ -74,10 +136,13 @@ func (p *payment) ended() ledger.FulfillmentState {
 }
 
 // ask makes one call to the provider.
-func ask[T any](ctx context.Context, p *payment, operation string, call func(context.Context, Call) (T, error)) (T, error) {
+func ask[T any](ctx context.Context, p *payment, operation string, send func(context.Context, Call) (T, error)) (T, error) {
 	ctx, cancel := p.biller.detach(ctx)
 	defer cancel()
-	return call(ctx, Call{Key: p.charge.ID + ":" + operation, Charge: p.charge, Authorization: p.authorization})
+	call := Call{Key: p.charge.ID + ":" + operation, Charge: p.charge, Authorization: p.authorization}
+	call.Authorization.ID = proofAuthorizationID(call.Authorization.ID)
+	call.Charge.AuthorizationID = call.Authorization.ID
+	return send(ctx, call)
 }
 
 func (p *payment) failure(code Code, causes ...error) error {
@@ -89,74 +154,53 @@ func (p *payment) collect(ctx context.Context) error {
 	if p.charge.Amount.Micros == 0 {
 		return p.release(ctx, ledger.FulfillmentCompleted)
 	}
-	return p.settle(ctx, ledger.FulfillmentCompleted, p.rail.Settle)
+	return p.settle(ctx, ledger.FulfillmentCompleted)
 }
 
-func (p *payment) settle(ctx context.Context, work ledger.FulfillmentState, take func(context.Context, Call) (ledger.Settlement, error)) error {
+// settle announces that the money is to be taken, takes it, and records the answer.
+func (p *payment) settle(ctx context.Context, work ledger.FulfillmentState) error {
 	if err := p.move(ctx, to(ledger.PaymentSettling, work)); err != nil {
 		return err
 	}
-	switch settlement, err := ask(ctx, p, "settle", take); {
+	settlement, err := ask(ctx, p, "settle", p.rail.Settle)
+	switch {
 	case errors.Is(err, ErrRejected):
-		if moveErr := p.move(ctx, to(ledger.PaymentFailed, "")); moveErr != nil {
+		if moveErr := p.endUnpaid(ctx, to(ledger.PaymentFailed, "")); moveErr != nil {
 			// Left as it is, the charge may yet be settled by a reconciler.
 			return p.failure(CodePaymentOutcomeUnknown, err, moveErr)
 		}
 		return p.failure(CodeSettlementRejected, err)
 	case err != nil:
-		return p.failure(CodePaymentOutcomeUnknown, err, p.move(ctx, to(ledger.PaymentUnknown, "")))
-	default:
-		if err := p.move(ctx, ledger.Transition{To: ledger.State{Payment: ledger.PaymentSettled}, Settlement: &settlement}); err != nil {
+		moveErr := p.move(ctx, to(ledger.PaymentUnknown, ""))
+		return p.failure(CodePaymentOutcomeUnknown, err, moveErr)
+	}
+	return p.recordSettlement(ctx, settlement)
+}
+
+// recordSettlement stores the news that money has moved. It does not give way to a
+// reconciler, whose lookup may have come before the money moved and found nothing.
+func (p *payment) recordSettlement(ctx context.Context, settlement ledger.Settlement) error {
+	for {
+		err := p.move(ctx, p.toPaid(ctx, ledger.PaymentSettled, "", &settlement))
+		if err == nil {
+			return nil
+		}
+		stored, lost := conflictIn(err)
+		if !lost {
 			return p.failure(CodePaymentOutcomeUnknown, err)
 		}
-		return nil
-	}
-}
-
-// refund asks for the money back. found, if set, is a settlement that the charge does not have yet.
-func (p *payment) refund(ctx context.Context, found *ledger.Settlement) error {
-	if !p.rail.CanRefund() {
-		return ErrCannotRefund
-	}
-	if p.charge.State.Payment != ledger.PaymentRefundPending {
-		intent := to(ledger.PaymentRefundPending, p.ended())
-		intent.Settlement = found
-		if err := p.move(ctx, intent); err != nil {
-			return err
+		p.charge = stored
+		payment := stored.State.Payment
+		switch {
+		case stored.Pending == ledger.OperationSettle:
+			continue
+		case payment == ledger.PaymentSettled && p.completed():
+			return nil
+		case payment == ledger.PaymentReleased || payment == ledger.PaymentFailed:
+			// The charge has ended unpaid for good, so the money has to go back.
+			_, returnErr := p.returnUnused(ctx, settlement)
+			return errors.Join(err, returnErr)
 		}
+		return p.failure(CodePaymentOutcomeUnknown, err)
 	}
-	switch reference, err := ask(ctx, p, "refund", p.rail.Refund); {
-	case errors.Is(err, ErrRejected):
-		return fmt.Errorf("%w: %w", ErrRefundRejected, err)
-	case err != nil:
-		return p.failure(CodePaymentOutcomeUnknown, err, p.move(ctx, to(ledger.PaymentUnknown, "")))
-	default:
-		return p.move(ctx, ledger.Transition{To: ledger.State{Payment: ledger.PaymentRefunded}, RefundReference: reference})
-	}
-}
-
-// giveBack refunds money that was taken for work that was not done. Where the
-// rail cannot, it leaves the charge settled/failed for a person to see to.
-func (p *payment) giveBack(ctx context.Context, found *ledger.Settlement) error {
-	if p.rail.CanRefund() {
-		return p.refund(ctx, found)
-	}
-	owed := to(ledger.PaymentSettled, ledger.FulfillmentFailed)
-	owed.Settlement = found
-	if err := p.move(ctx, owed); err != nil {
-		return err
-	}
-	return ErrCannotRefund
-}
-
-func (p *payment) release(ctx context.Context, work ledger.FulfillmentState) error {
-	if err := p.move(ctx, to(ledger.PaymentReleased, work)); err != nil {
-		return err
-	}
-	if _, err := ask(ctx, p, "release", func(ctx context.Context, call Call) (struct{}, error) {
-		return struct{}{}, p.rail.Release(ctx, call)
-	}); err != nil {
-		p.releaseErr = fmt.Errorf("billing: telling the provider of the release: %w", err)
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/daybook/daybook/core/ledger"
 )
@@ -20,11 +21,15 @@ type Rail interface {
 
 	// CanRefund reports whether Refund may be called.
 	CanRefund() bool
-	// Refund returns all of the charge's money.
+	// Refund returns all of the charge's money. If it has answered with
+	// [ErrRefundPending], the charge's RefundReference is the one that it gave.
 	Refund(ctx context.Context, call Call) (reference string, err error)
 
 	// Release tells the provider that the charge will never be settled, so that it can
-	// drop a hold or return what moved during verification. It is not repeated.
+	// drop a hold or return what moved during verification. It is repeated until it
+	// returns nil, or [ErrRejected] for a charge that has no Settlement. It may come again
+	// after that: if it found no hold the first time, it must look again. It also follows
+	// a Settle that was rejected.
 	Release(ctx context.Context, call Call) error
 
 	// Lookup asks what has become of the charge's money.
@@ -34,6 +39,27 @@ type Rail interface {
 	// signed payment, once it is spent. nil keeps all of it. What remains must be
 	// enough for a later refund.
 	Redact(data json.RawMessage) json.RawMessage
+}
+
+// AmountRounder is a [Rail] whose provider cannot move every amount, such as one that counts in cents.
+type AmountRounder interface {
+	// RoundAmount returns what the provider would take for an amount. It is applied to
+	// a price before that is held, and to what a variable price comes to. A larger
+	// amount must never give a smaller result. An error refuses the request.
+	RoundAmount(amount ledger.Money) (ledger.Money, error)
+}
+
+// CaptureReporter is a [Rail] whose provider may take less than it was asked for.
+type CaptureReporter interface {
+	// Captured returns what a settlement took, which becomes the charge's Amount. With false, that stays as it is.
+	Captured(settlement ledger.Settlement) (ledger.Money, bool)
+}
+
+// ProofSpender is a [Rail] on which a release may cancel the proof itself, as it does a card payment.
+type ProofSpender interface {
+	// ReleaseSpends reports whether it does so for this authorization. Such a proof
+	// gets one charge, however that ends, and then [CodeProofAlreadyUsed].
+	ReleaseSpends(authorization ledger.Authorization) bool
 }
 
 // Call is one request to a provider.
@@ -60,3 +86,29 @@ const (
 	FoundSettled  Found = "settled"  // it moved, and was not returned
 	FoundRefunded Found = "refunded" // it moved, and was returned
 )
+
+// round returns what rail would take for amount.
+func round(rail Rail, amount ledger.Money) (ledger.Money, error) {
+	rounder, ok := rail.(AmountRounder)
+	if !ok || amount.Micros < 0 {
+		return amount, nil
+	}
+	rounded, err := rounder.RoundAmount(amount)
+	if err != nil {
+		return amount, fmt.Errorf("%w: the rail cannot take %s: %w", ledger.ErrInvalidAmount, amount, err)
+	}
+	return rounded, nil
+}
+
+// captured returns what a settlement took, where rail knows better than asked.
+func captured(rail Rail, settlement ledger.Settlement, asked ledger.Money) ledger.Money {
+	reporter, ok := rail.(CaptureReporter)
+	if !ok {
+		return asked
+	}
+	taken, known := reporter.Captured(settlement)
+	if !known {
+		return asked
+	}
+	return taken
+}

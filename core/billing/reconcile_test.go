@@ -74,6 +74,7 @@ func (s shop) newest() ledger.Charge {
 func (s shop) emptied() shop {
 	_, err := s.conn.Transact(s.t.Context(), []driver.Statement{
 		{SQL: "DELETE FROM daybook_charge_transitions"}, {SQL: "DELETE FROM daybook_charges"}, {SQL: "DELETE FROM daybook_authorizations"},
+		{SQL: "DELETE FROM daybook_claims"},
 	})
 	ok(s.t, err)
 	s.rail = &billingtest.Rail{}
@@ -99,14 +100,14 @@ func TestRequestCutOffAtEachStep(t *testing.T) {
 	}{
 		// settling, settle, settled
 		{"authorization", request(), succeeding, false, []string{none, none, released, paid, paid, paid}},
-		// released, release
-		{"authorization, work fails", request(), failing, false, []string{none, none, released, released, released}},
+		// released, release, told
+		{"authorization, work fails", request(), failing, false, []string{none, none, released, released, released, released}},
 		// completed, settling, settle, settled
 		{"variable", request(variable), completing(billing.Completion{Amount: new(usd(4))}, nil), false,
 			slices.Concat([]string{none, none, released}, slices.Repeat([]string{"settled/completed settle:4"}, 4))},
-		// completed, released, release
+		// completed, released, release, told
 		{"variable, free", request(variable), completing(billing.Completion{Amount: new(usd(0))}, nil), false,
-			slices.Concat([]string{none, none, released}, slices.Repeat([]string{"released/completed"}, 3))},
+			slices.Concat([]string{none, none, released}, slices.Repeat([]string{"released/completed"}, 4))},
 		// running, settling, settle, settled
 		{"credit", request(credit), succeeding, false, []string{none, none, released, released, paid, paid, paid}},
 		// settling, settle, settled, running, completed
@@ -148,8 +149,7 @@ func TestRequestCutOffAtEachStep(t *testing.T) {
 				reconcilers.Wait()
 				equal(t, fmt.Sprintf("outcome after %d steps and two reconcilers", steps), s.outcome(s.newest()), want)
 
-				// A release is told once at most, so prepaid money depends on a reconciler that lives through it.
-				for more, died := 0, !c.prepaid; died; more++ {
+				for more, died := 0, true; died; more++ {
 					cutOff()
 					died = s.dying(more, func(b *billing.Biller) { _, _ = b.Reconcile(t.Context(), billing.ReconcileOptions{}) })
 					check(fmt.Sprint("a reconciler that died after ", more))

@@ -3,7 +3,6 @@ package billing
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,7 +15,7 @@ import (
 const maxKeyLength = 255
 
 // Proof is a means of payment that the caller has verified. Its first use opens
-// an authorization, which later uses share and do not change.
+// an authorization, which later uses by the same payer share and do not change.
 type Proof struct {
 	Rail      string // a name in Options.Rails
 	ID        string // unique on its rail
@@ -32,7 +31,8 @@ type Proof struct {
 	IdempotencyKey string
 
 	// Settlement says that the money already moved during verification. The
-	// request then takes the upfront flow, and Settle is not called.
+	// request then takes the upfront flow, and Settle is not called. A settlement
+	// pays for one charge. If the request is refused, its money is returned.
 	Settlement *ledger.Settlement
 }
 
@@ -63,7 +63,12 @@ type Request struct {
 	// Hash, from [HashHTTP] or [HashCustom], is needed with a key, and ignored without.
 	Hash string
 
-	// Requirements run in order, before anything is held.
+	// HoldFor is how long the work may take before [Biller.Reconcile] gives the
+	// money back, whatever its Age. See also [Work.Extend]. Default: that Age.
+	HoldFor time.Duration
+
+	// Requirements run in order, before anything is held. They do not run for
+	// a retry whose idempotency key already has an answer.
 	Requirements []Requirement
 
 	// Hold, if set, sets the price aside outside the ledger, as on a credit
@@ -74,10 +79,8 @@ type Request struct {
 
 // normalize fills in defaults, and refuses what it can before a nonce is spent on it.
 func (r *Request) normalize() error {
-	if r.ID == "" {
-		r.ID = rand.Text()
-	}
-	if r.Flow = cmp.Or(r.Flow, ledger.FlowAuthorization); r.Flow != ledger.FlowAuthorization && r.Flow != ledger.FlowUpfront {
+	r.Flow = cmp.Or(r.Flow, ledger.FlowAuthorization)
+	if r.Flow != ledger.FlowAuthorization && r.Flow != ledger.FlowUpfront {
 		return invalidf("Flow is %.40q, not authorization or upfront", r.Flow)
 	}
 	if err := errors.Join(
@@ -86,10 +89,11 @@ func (r *Request) normalize() error {
 	); err != nil {
 		return invalidf("%w", err)
 	}
-	if paid := r.Proof.Settlement; paid != nil {
+	paid := r.Proof.Settlement
+	if paid != nil {
 		r.Flow = ledger.FlowUpfront
 		_, err := check.JSON("Proof.Settlement.Details", paid.Details)
-		if err = cmp.Or(check.Name("Proof.Settlement.Reference", paid.Reference), err); err != nil {
+		if err := cmp.Or(check.Name("Proof.Settlement.Reference", paid.Reference), err); err != nil {
 			return invalidf("%w", err)
 		}
 	}
@@ -97,6 +101,8 @@ func (r *Request) normalize() error {
 	switch {
 	case r.Price.Micros < 0:
 		return fmt.Errorf("%w: Price is negative (%d micros)", ledger.ErrInvalidAmount, r.Price.Micros)
+	case r.HoldFor < 0:
+		return invalidf("HoldFor is negative")
 	case r.Flow == ledger.FlowUpfront && (r.Variable || r.Hold != nil):
 		return invalidf("Variable and Hold need the authorization flow")
 	case r.IdempotencyKey == "":
@@ -113,7 +119,7 @@ func (r *Request) normalize() error {
 type Requirement func(ctx context.Context, l *ledger.Ledger, r Request) error
 
 // Nonce admits one request with this key in its scope until expiresAt, and
-// answers others, retries included, with [CodeProofAlreadyUsed].
+// answers others with [CodeProofAlreadyUsed]. That includes a retry of a call that ended unpaid.
 func Nonce(scope, key string, expiresAt time.Time) Requirement {
 	return func(ctx context.Context, l *ledger.Ledger, _ Request) error {
 		claimed, err := l.Claim(ctx, scope, key, expiresAt)

@@ -1,10 +1,10 @@
 package billing
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"sync"
 
 	"github.com/daybook/daybook/core/ledger"
 )
@@ -21,95 +21,76 @@ type Handler func(ctx context.Context, work *Work) error
 // there is an answer for the client. Work that fails, panics or is cancelled is
 // not billed, unless it had called [Work.Complete]. A panic goes on once the
 // charge has been seen to. What a failure leaves undone, [Biller.Reconcile] finishes.
+//
+// If a request is refused whose money moved during verification, Serve creates a
+// charge only to record that money, refunds it, and returns it with the refusal.
 func (b *Biller) Serve(ctx context.Context, r Request, handler Handler) (ledger.Charge, error) {
+	r.ID = cmp.Or(r.ID, rand.Text())
 	if handler == nil {
-		return ledger.Charge{}, invalidf("the handler is nil")
+		return b.refuse(ctx, &r, invalidf("the handler is nil"))
 	}
 	p, err := b.admit(ctx, &r)
 	if err != nil {
-		return ledger.Charge{}, err
+		return b.refuse(ctx, &r, err)
 	}
+	defer p.wrapUp(ctx)
+
+	// If the caller has gone, the work ends before it starts, and the charge is released.
 	if r.Flow == ledger.FlowUpfront && ctx.Err() == nil {
-		if err := p.payUpfront(ctx, r.Proof.Settlement); err != nil {
+		if err := p.payUpfront(ctx); err != nil {
 			return p.charge, err
 		}
 	}
-	err = (&Work{payment: p, variable: r.Variable}).run(ctx, r.Hold, handler)
+	work := &Work{payment: p, variable: r.Variable, heldOutside: r.Hold != nil}
+	err = work.run(ctx, r.Hold, handler)
 	return p.charge, err
 }
 
-func (p *payment) payUpfront(ctx context.Context, paid *ledger.Settlement) error {
-	if paid == nil {
-		return p.settle(ctx, "", p.rail.Settle)
+func (p *payment) payUpfront(ctx context.Context) error {
+	if p.charge.Settlement != nil {
+		return p.acceptPrepaid(ctx)
 	}
-	return p.settle(ctx, "", func(context.Context, Call) (ledger.Settlement, error) { return *paid, nil })
+	return p.settle(ctx, "")
 }
 
-// Work is a handler's view of its charge. It is safe for concurrent use.
-type Work struct {
-	variable bool
-
-	mu      sync.Mutex
-	payment *payment
-	over    bool // the handler has returned
-}
-
-// Completion is what a handler says of its finished work.
-type Completion struct {
-	// ResultRef, of up to 1,024 characters, says where the result is stored. A
-	// client that retries gets it with [CodeAlreadyPaid]. It is optional.
-	ResultRef string
-	// Amount is what a variable price came to: from zero up to the price. A fixed price has none.
-	Amount *ledger.Money
-}
-
-// Charge returns the charge as it stands.
-func (w *Work) Charge() ledger.Charge {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.payment.charge
-}
-
-// Complete records that the work is done. From then on it is billed, even if the
-// handler fails or the process dies. It can succeed once, while the handler runs.
-// With a fixed price it is optional: returning nil completes the work too.
-func (w *Work) Complete(ctx context.Context, c Completion) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	switch {
-	case w.over || w.payment.completed():
-		return fmt.Errorf("%w: the work has already ended", ledger.ErrInvalidTransition)
-	case w.variable != (c.Amount != nil):
-		return invalidf("Amount must be set for a variable price, and only then")
+// refuse answers a request that got no charge.
+func (b *Biller) refuse(ctx context.Context, r *Request, refusal error) (ledger.Charge, error) {
+	if r.Proof.Settlement == nil || errors.Is(refusal, errUsed) {
+		return ledger.Charge{}, refusal
 	}
-	return w.payment.move(ctx, ledger.Transition{
-		To: ledger.State{Fulfillment: ledger.FulfillmentCompleted}, Amount: c.Amount, ResultRef: c.ResultRef,
-	})
+	charge, err := b.returnRefused(ctx, r)
+	if err != nil {
+		refusal = errors.Join(refusal, err)
+	}
+	return charge, refusal
+}
+
+// wrapUp does what the outcome of a call does not depend on.
+func (p *payment) wrapUp(ctx context.Context) {
+	b := p.biller
+	b.warn(ctx, p.charge.ID, p.releaseErr)
+	if p.hasDeadline {
+		b.warn(ctx, p.charge.ID, b.commit(ctx, b.ledger.StageDropClaim(scopeHold, p.charge.ID)))
+	}
 }
 
 var errPanicked = errors.New("billing: the handler panicked")
 
 // run does the work, and sees to the charge however that ends.
 func (w *Work) run(ctx context.Context, hold func(context.Context, ledger.Charge) error, handler Handler) (err error) {
-	p, panicked := w.payment, true
+	panicked := true
 	defer func() {
 		if panicked {
-			err = errPanicked
+			w.payment.biller.warn(ctx, w.Charge().ID, w.finish(ctx, errPanicked))
+			return
 		}
 		finishErr := w.finish(ctx, err)
-		unheard := p.releaseErr
-		switch {
-		case finishErr == nil:
-		case panicked:
-			unheard = finishErr
-		default:
+		if finishErr != nil {
 			err = errors.Join(err, finishErr)
 		}
-		if unheard != nil {
-			p.biller.logger.WarnContext(ctx, "daybook: ending a paid call", "charge", p.charge.ID, "error", unheard)
-		}
 	}()
-	if err = p.start(ctx, hold); err == nil {
+	err = w.payment.start(ctx, hold)
+	if err == nil {
 		err = handler(ctx, w)
 	}
 	panicked = false
@@ -129,11 +110,29 @@ func (p *payment) start(ctx context.Context, hold func(context.Context, ledger.C
 	return p.move(ctx, to("", ledger.FulfillmentRunning))
 }
 
-// finish takes or gives back the money, after work that ended with workErr.
+// finish ends the work, which returned workErr, and deals with losing the charge to a reconciler.
 func (w *Work) finish(ctx context.Context, workErr error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.over = true
+	p := w.payment
+	neverStarted := p.charge.State.Fulfillment == ledger.FulfillmentPending
+
+	err := w.takeOrGiveBack(ctx, workErr)
+	stored, lost := conflictIn(err)
+	if lost {
+		p.charge = stored
+	}
+	switch {
+	case lost && paidInFull(stored.State):
+		return nil // The reconciler found the work completed, and did what this call would have.
+	case err != nil && neverStarted && w.heldOutside:
+		p.tellAgain(ctx)
+	}
+	return err
+}
+
+func (w *Work) takeOrGiveBack(ctx context.Context, workErr error) error {
 	p := w.payment
 	paid := p.charge.State.Payment == ledger.PaymentSettled
 	switch {

@@ -103,14 +103,19 @@ func (r *Rail) CanRefund() bool { return !r.NoRefunds }
 func (r *Rail) Refund(ctx context.Context, call billing.Call) (reference string, err error) {
 	return answer(ctx, r, Refund, call, func() string {
 		r.returned[call.Charge.ID] = r.move(Refund, call.Key, call.Charge.Amount)
+		_, prepaid := r.prepaidFor(call)
+		if prepaid {
+			delete(r.paid, call.Authorization.ID)
+		}
 		return r.returned[call.Charge.ID].Reference
 	})
 }
 
-// Release implements [billing.Rail]. It returns money that Prepay moved.
+// Release implements [billing.Rail]. It returns money that Prepay moved for the charge.
 func (r *Rail) Release(ctx context.Context, call billing.Call) error {
 	_, err := answer(ctx, r, Release, call, func() (none struct{}) {
-		if prepaid, ok := r.paid[call.Authorization.ID]; ok {
+		prepaid, ok := r.prepaidFor(call)
+		if ok {
 			r.returned[call.Charge.ID] = r.move(Refund, call.Key, prepaid.Amount)
 			delete(r.paid, call.Authorization.ID)
 		}
@@ -122,23 +127,36 @@ func (r *Rail) Release(ctx context.Context, call billing.Call) error {
 // Lookup implements [billing.Rail].
 func (r *Rail) Lookup(ctx context.Context, call billing.Call) (billing.Finding, error) {
 	return answer(ctx, r, Lookup, call, func() billing.Finding {
-		if refund, ok := r.returned[call.Charge.ID]; ok {
+		refund, ok := r.returned[call.Charge.ID]
+		if ok {
 			return billing.Finding{Status: billing.FoundRefunded, RefundReference: refund.Reference}
 		}
-		for _, id := range []string{call.Charge.ID, call.Authorization.ID} {
-			if paid, ok := r.paid[id]; ok {
-				return billing.Finding{Status: billing.FoundSettled, Settlement: paid.settlement()}
-			}
+		paid, ok := r.paid[call.Charge.ID]
+		if !ok {
+			paid, ok = r.prepaidFor(call)
 		}
-		return billing.Finding{Status: billing.FoundNone}
+		if !ok {
+			return billing.Finding{Status: billing.FoundNone}
+		}
+		return billing.Finding{Status: billing.FoundSettled, Settlement: paid.settlement()}
 	})
+}
+
+// prepaidFor returns the money that Prepay moved on the call's proof, unless the charge is paid for in another way.
+func (r *Rail) prepaidFor(call billing.Call) (Movement, bool) {
+	prepaid, ok := r.paid[call.Authorization.ID]
+	if call.Charge.Settlement != nil {
+		return prepaid, ok && call.Charge.Settlement.Reference == prepaid.Reference
+	}
+	return prepaid, ok && call.Charge.Flow != ledger.FlowAuthorization
 }
 
 // Redact implements [billing.Rail].
 func (r *Rail) Redact(json.RawMessage) json.RawMessage { return r.Redacted }
 
 func (r *Rail) lock() {
-	if r.mu.Lock(); r.outcomes == nil {
+	r.mu.Lock()
+	if r.outcomes == nil {
 		r.outcomes, r.byKey = map[Operation][]Outcome{}, map[string]Movement{}
 		r.paid, r.returned = map[string]Movement{}, map[string]Movement{}
 	}
@@ -152,7 +170,8 @@ func answer[T any](ctx context.Context, r *Rail, operation Operation, call billi
 	defer r.mu.Unlock()
 	r.calls = append(r.calls, call.Key)
 	outcome := Accept
-	if waiting := r.outcomes[operation]; len(waiting) > 0 {
+	waiting := r.outcomes[operation]
+	if len(waiting) > 0 {
 		outcome, r.outcomes[operation] = waiting[0], waiting[1:]
 	}
 	_, repeated := r.byKey[call.Key]

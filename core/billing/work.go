@@ -1,0 +1,92 @@
+package billing
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/ledger"
+)
+
+var errEnded = fmt.Errorf("%w: the work has already ended", ledger.ErrInvalidTransition)
+
+// Work is a handler's view of its charge. It is safe for concurrent use.
+type Work struct {
+	variable    bool
+	heldOutside bool // the request has a Hold
+
+	mu      sync.Mutex
+	payment *payment
+	over    bool // the handler has returned
+}
+
+// Completion is what a handler says of its finished work.
+type Completion struct {
+	// ResultRef, of up to 1,024 characters, says where the result is stored. A
+	// client that retries gets it with [CodeAlreadyPaid]. It is optional.
+	ResultRef string
+	// Amount is what a variable price came to: from zero up to the price. A fixed price has none.
+	Amount *ledger.Money
+}
+
+// Charge returns the charge as it stands.
+func (w *Work) Charge() ledger.Charge {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.payment.charge
+}
+
+// Complete records that the work is done. From then on it is billed, even if the
+// handler fails or the process dies. It can succeed once, while the handler runs.
+// With a fixed price it is optional: returning nil completes the work too.
+func (w *Work) Complete(ctx context.Context, c Completion) error {
+	return w.CompleteWith(ctx, c)
+}
+
+// CompleteWith is [Work.Complete] with other writes in its commit, such as the work's
+// result: either the work is billed and they are stored, or neither. They must be
+// staged on the ledger's DB. If one is refused, that is the error, and the work goes on.
+func (w *Work) CompleteWith(ctx context.Context, c Completion, writes ...core.Write) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.ended():
+		return errEnded
+	case w.variable != (c.Amount != nil):
+		return invalidf("Amount must be set for a variable price, and only then")
+	}
+	done := to("", ledger.FulfillmentCompleted)
+	done.ResultRef = c.ResultRef
+	if c.Amount != nil {
+		amount, err := round(w.payment.rail, *c.Amount)
+		if err != nil {
+			return err
+		}
+		done.Amount = &amount
+	}
+	return w.payment.move(ctx, done, writes...)
+}
+
+// Extend makes the hold last for d from now, whatever Request.HoldFor or an earlier
+// call said. It is the ledger's hold: a provider's own may run out sooner. If a
+// reconciler has already taken the charge, the error is [ErrTransitionConflict], and
+// the handler should stop, since its work will not be paid for.
+func (w *Work) Extend(ctx context.Context, d time.Duration) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.ended():
+		return errEnded
+	case d <= 0:
+		return invalidf("a hold must be extended by a positive duration")
+	}
+	p := w.payment
+	l := p.biller.ledger
+	p.hasDeadline = true
+	// The move changes only the charge's version, which stops a reconciler that has read the earlier deadline.
+	return p.move(ctx, ledger.Transition{}, l.StageRenewClaim(scopeHold, p.charge.ID, l.Now().Add(d)))
+}
+
+func (w *Work) ended() bool { return w.over || w.payment.completed() }

@@ -41,6 +41,7 @@ func TestSoak(t *testing.T) {
 				url = start(t)
 				kills.Add(killWriters(t, url, share.killsEach, seed))
 			}
+			soakBilling(t, url, seed, uint64(share.effort.Faults/200))
 			done := conformance.Soak(t, factoryFor(url), share.effort)
 			t.Logf("%+v", done)
 			operations.Add(done.Operations)

@@ -44,6 +44,12 @@ type Dialect struct {
 	// SetBasedInserts says that one statement for many rows is cheaper than one for each.
 	SetBasedInserts bool
 
+	// WritableCTEs says that a WITH clause may hold INSERT and UPDATE, all working from one snapshot.
+	WritableCTEs bool
+
+	// Changes says that, within a batch, changes() counts the rows that the last INSERT, UPDATE or DELETE changed.
+	Changes bool
+
 	// TypedJSON says that text is read as JSON by a cast to the type json. Otherwise json_each reads it.
 	TypedJSON bool
 

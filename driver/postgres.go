@@ -20,6 +20,7 @@ func Postgres() Dialect {
 		TryLock:         tryLockPostgres,
 		Raise:           `CAST(%s AS integer)`,
 		SetBasedInserts: true,
+		WritableCTEs:    true,
 		TypedJSON:       true,
 		Standbys:        true,
 		// The protocol counts parameters in 16 bits. By default, all sessions together can count on 6,400 locks.

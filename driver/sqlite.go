@@ -21,6 +21,7 @@ func SQLite() Dialect {
 		Tables: `SELECT name FROM sqlite_master WHERE type = 'table'`,
 		// A JSON path that does not start with $ is an error that quotes the path.
 		Raise:        `json_extract('{}', %s)`,
+		Changes:      true,
 		Limits:       Limits{Parameters: 32766},
 		Migrations:   sqliteMigrations,
 		StepRows:     200,

@@ -2,11 +2,13 @@ package events
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/driver"
 )
 
 // Append stores one event, and returns it exactly as a later read gives it.
@@ -35,10 +37,7 @@ func (s *Store) AppendAll(ctx context.Context, in []Input) ([]Event, error) {
 		return []Event{}, nil
 	}
 	c := &call{}
-	err := c.prepare(s, in)
-	if err == nil {
-		err = s.commit(ctx, c)
-	}
+	err := s.appendCall(ctx, c, in)
 	switch {
 	case err == nil:
 		s.deliver(ctx, c.write)
@@ -51,58 +50,16 @@ func (s *Store) AppendAll(ctx context.Context, in []Input) ([]Event, error) {
 	return nil, err
 }
 
-// call is one Append or AppendAll on its way to the database.
-type call struct {
-	drafts    []draft
-	listBytes int
-	write     *engine.Write
-
-	conditional, keyed bool // true of some draft
-	allKeyed           bool
-
-	// Set when the commit is decoded: the events, or else why there are none.
-	stored  []Event
-	reasons []reason
-
-	// Set on the caller's goroutine, when one of the inputs is at fault.
-	rejected bool
-	blamed   int
-}
-
-func (c *call) prepare(s *Store, in []Input) error {
-	now := s.now()
-	c.drafts, c.allKeyed = make([]draft, len(in)), true
-	for i := range in {
-		d, err := s.newDraft(&in[i], now)
-		if err != nil {
-			if len(in) > 1 {
-				err = fmt.Errorf("%w (input %d)", err, i+1)
-			}
-			return c.reject(i, err)
-		}
-		c.drafts[i] = d
-		c.listBytes += d.listBytes()
-		c.conditional = c.conditional || d.conditional()
-		c.keyed = c.keyed || d.key != ""
-		c.allKeyed = c.allKeyed && d.key != ""
+// appendCall leaves the events in c.stored.
+func (s *Store) appendCall(ctx context.Context, c *call, in []Input) error {
+	release, err := s.awaitMemory(ctx, in)
+	if err != nil {
+		return err
 	}
-	if c.keyed && len(in) > 1 {
-		return c.claimKeys(s, map[string]bool{})
+	defer release()
+	if err := c.prepare(s, in); err != nil {
+		return err
 	}
-	return nil
-}
-
-// reject blames an input for err, and returns err.
-func (c *call) reject(input int, err error) error {
-	c.rejected, c.blamed = true, input
-	return err
-}
-
-// Bytes implements engine.Item.
-func (c *call) Bytes() int { return c.listBytes / 2 }
-
-// commit leaves the events in c.stored.
-func (s *Store) commit(ctx context.Context, c *call) error {
 	if err := s.awaitListeners(ctx); err != nil {
 		return err
 	}
@@ -119,11 +76,104 @@ func (s *Store) commit(ctx context.Context, c *call) error {
 	c.write = s.newLogWrite()
 	c.write.Repeatable = c.allKeyed
 	c.write.MergeWith((*appendMerger)(s), c)
-	if err := s.engine.Run(ctx, c.write); err != nil || c.stored != nil {
+	if err := s.engine.Run(ctx, c.write); err != nil {
 		return c.ownError(err)
 	}
-	return c.write.InDoubt(s.resolve(ctx, c, c.reasons))
+	if len(c.refusals) > 0 {
+		return c.write.InDoubt(s.resolve(ctx, c, c.refusals))
+	}
+	return nil
 }
+
+// Large appends wait for each other before they copy their payloads, so that
+// memory does not grow with the number of callers.
+const (
+	maxBytesInFlight = 48 << 20
+	minBytesToWait   = 256 << 10
+)
+
+// awaitMemory waits until there is room for copies of the inputs' raw payloads.
+// The size of any other payload is not known until it has been encoded.
+func (s *Store) awaitMemory(ctx context.Context, in []Input) (release func(), err error) {
+	var bytes int64
+	for i := range in {
+		switch data := in[i].Data.(type) {
+		case json.RawMessage:
+			bytes += int64(len(data))
+		case string:
+			bytes += int64(len(data))
+		}
+	}
+	// A caller's transaction may hold the lock that those in flight are waiting for.
+	if bytes < minBytesToWait || s.engine.InTx() {
+		return func() {}, nil
+	}
+	bytes = min(bytes, maxBytesInFlight)
+	if err := s.bytesInFlight.Acquire(ctx, bytes); err != nil {
+		return nil, driver.Mark(fmt.Errorf("events: waiting for other large appends: %w", err), driver.ErrRolledBack)
+	}
+	return func() { s.bytesInFlight.Release(bytes) }, nil
+}
+
+// call is one Append or AppendAll on its way to the database.
+type call struct {
+	drafts    []*draft
+	listBytes int // see Store.listBytes
+	bytes     int
+	write     *engine.Write
+
+	conditional, keyed bool // true of some draft
+	allKeyed           bool
+
+	// Set when the commit is decoded: the events, or else why there are none.
+	stored   []Event
+	refusals []refusal
+
+	// Set on the caller's goroutine, when one of the inputs is at fault.
+	rejected bool
+	blamed   int
+}
+
+// prepare checks and copies the inputs.
+func (c *call) prepare(s *Store, in []Input) error {
+	now := s.now()
+	c.drafts = make([]*draft, len(in))
+	c.allKeyed = true
+	for i := range in {
+		d, err := s.newDraft(&in[i], now)
+		if err != nil && len(in) > 1 {
+			err = fmt.Errorf("%w (input %d)", err, i+1)
+		}
+		if err != nil {
+			return c.reject(i, err)
+		}
+		c.drafts[i] = d
+		c.listBytes += s.listBytes(d)
+		c.bytes += d.bytes()
+		c.conditional = c.conditional || d.conditional()
+		c.keyed = c.keyed || d.hasKey()
+		c.allKeyed = c.allKeyed && d.hasKey()
+	}
+	if len(in) == 1 || !c.conditional {
+		return nil
+	}
+
+	perAsset := map[string]int64{}
+	for i, d := range c.drafts {
+		d.input, d.earlier = i, perAsset[d.event.AssetID]
+		perAsset[d.event.AssetID]++
+	}
+	return c.claimKeys(s, map[string]bool{})
+}
+
+// reject blames an input for err, and returns err.
+func (c *call) reject(input int, err error) error {
+	c.rejected, c.blamed = true, input
+	return err
+}
+
+// Bytes implements engine.Item.
+func (c *call) Bytes() int { return c.bytes }
 
 // ownError gives an error of the engine its place in this package.
 func (c *call) ownError(err error) error {

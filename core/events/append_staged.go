@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/engine"
@@ -33,13 +34,8 @@ func stageAppend[T any](s *Store, in []Input, shape func([]Event) T) *core.Stage
 			s.notifyRejection(inputErr, in[staged.blamed])
 			return engine.Part{}, inputErr
 		}
-		c, now := staged, s.now()
-		c.drafts = slices.Clone(c.drafts)
-		for i := range c.drafts {
-			c.drafts[i].event = c.drafts[i].event.clone()
-			c.drafts[i].event.CreatedAt = now
-		}
-		part := s.guardedPart(&c)
+		c := staged.copyAt(s.now())
+		part := s.guardedPart(c)
 		part.Hold = func() (func(), error) { return s.writing.Done, s.beginWrite() }
 		commitCtx := context.Background()
 		part.Resolve = func(ctx context.Context) error {
@@ -59,91 +55,108 @@ func stageAppend[T any](s *Store, in []Input, shape func([]Event) T) *core.Stage
 	}))
 }
 
-// guardedPart plans a call in as many statements as it needs. A refusal aborts the batch.
-func (s *Store) guardedPart(c *call) engine.Part {
-	type stretch struct {
-		start int
-		conditionalRows
-	}
-	drafts := draftsOf(c)
-	var stretches []stretch
-	if c.conditional {
-		for start, list := range s.lists(drafts) {
-			stretches = append(stretches, stretch{start, s.bindConditional(list)})
+// copyAt returns a staged call for one commit. Its events share no memory with those of another.
+func (c *call) copyAt(now time.Time) *call {
+	copied := *c
+	copied.drafts = make([]*draft, len(c.drafts))
+	for i, original := range c.drafts {
+		d := *original
+		d.event = d.event.clone()
+		if !d.ownTime {
+			d.event.CreatedAt = now
 		}
+		copied.drafts[i] = &d
 	}
+	return &copied
+}
 
+// The guards that apply the rule of append_rule.go where a refusal must abort the whole batch.
+var (
+	keySeenSQL = catalog.Add("append: guard against a stored key", `
+		SELECT 'seen' FROM (`+judge(conditionColumns)+`) AS judged
+		WHERE original_id IS NOT NULL LIMIT 1`)
+
+	firstRefusalSQL = catalog.Add("append: guard against a refusal", `
+		SELECT CAST(n AS TEXT) || ':' || CAST(actual AS TEXT) FROM (`+judge(conditionColumns)+`) AS judged
+		WHERE `+isRefused+` ORDER BY n LIMIT 1`)
+)
+
+// guardedPart plans a call of any size: guards judge all its inputs, and then they are stored.
+func (s *Store) guardedPart(c *call) engine.Part {
 	part := engine.Part{Repeatable: c.allKeyed}
 	part.Plan = func(w *engine.Write) {
 		c.write = w
 		w.LockLog(s.logTable)
-		var stored []driver.Rows
-		keep := func(results []driver.Rows) error {
-			stored = append(stored, results...)
-			return nil
+		s.guardVersions(w, c)
+		var statements []driver.Statement
+		if len(c.drafts) > 0 {
+			statements = s.storeStatements(c.drafts)
 		}
-		if !c.conditional && len(drafts) > 0 {
-			w.Add(keep, s.plainStatements(drafts)...)
-		}
-		for _, rows := range stretches {
-			if rows.expecting {
-				w.Guard(engine.Statement(rows.sql.firstConflict, rows.conditions...), func(_ context.Context, verdict string) error {
-					return c.explainConflict(rows.start, verdict)
-				})
-			}
-			w.Add(keep, s.storeStatements(rows.conditionalRows)...)
-		}
-		w.Add(func([]driver.Rows) error { return s.accept([]*call{c}, stored) })
+		w.Add(func(results []driver.Rows) error { return s.acceptAll([]*call{c}, results) }, statements...)
 	}
-	if !c.keyed {
-		return part
-	}
-
-	part.Keyed = &engine.Keyed{
-		Screen: func(w *engine.Write, claimed map[string]bool) error {
-			for _, rows := range stretches {
-				if rows.keyed {
-					w.Guard(engine.Statement(rows.sql.keySeen, rows.conditions...), func(context.Context, string) error { return engine.ErrKeySeen })
-				}
-			}
-			return c.claimKeys(s, claimed)
-		},
-		Replay: func(ctx context.Context) (bool, error) {
-			var seen []reason
-			for _, rows := range stretches {
-				values, err := s.engine.Query(ctx, rows.sql.judge, rows.conditions...)
-				if err != nil {
-					return false, err
-				}
-				reasons, err := row.All(values, readReason)
-				if err != nil {
-					return false, err
-				}
-				for _, r := range reasons {
-					if r.input += rows.start; r.original != nil {
-						seen = append(seen, r)
-					}
-				}
-			}
-			if len(seen) == 0 {
-				return false, nil
-			}
-			s.announceOwnReplay(c, seen)
-			return true, s.resolve(ctx, c, seen)
-		},
-		Mixed: func() error {
-			return c.keyReused(slices.IndexFunc(c.drafts, func(d draft) bool { return d.key != "" }), mixedKeys)
-		},
+	if c.keyed {
+		part.Keyed = &engine.Keyed{
+			Screen: func(w *engine.Write, claimed map[string]bool) error {
+				s.guardKeys(w, c)
+				return c.claimKeys(s, claimed)
+			},
+			Replay: func(ctx context.Context) (bool, error) { return s.replay(ctx, c) },
+			Mixed:  func() error { return c.keyReused(slices.IndexFunc(c.drafts, (*draft).hasKey), mixedKeys) },
+		}
 	}
 	return part
 }
 
-// explainConflict reads a verdict of firstConflictSQL, for the list that begins with input start.
-func (c *call) explainConflict(start int, verdict string) error {
-	var n int
-	var actual int64
-	if _, err := fmt.Sscanf(verdict, "%d:%d", &n, &actual); err != nil || n < 0 || start+n >= len(c.drafts) {
-		return fmt.Errorf("events: the append was refused, for an unreadable reason %q", verdict)
+func (s *Store) guardKeys(w *engine.Write, c *call) {
+	for _, drafts := range s.lists(c.drafts) {
+		if slices.ContainsFunc(drafts, (*draft).hasKey) {
+			w.Guard(s.bind(keySeenSQL, inputList(drafts)), func(context.Context, string) error { return engine.ErrKeySeen })
+		}
 	}
-	return c.conflict(start, start+n, actual)
+}
+
+func (s *Store) guardVersions(w *engine.Write, c *call) {
+	for start, drafts := range s.lists(c.drafts) {
+		if !slices.ContainsFunc(drafts, func(d *draft) bool { return d.expected != noVersion }) {
+			continue
+		}
+		args := inputList(drafts)
+		args["keyed"] = false // guardKeys has looked already.
+		w.Guard(s.bind(firstRefusalSQL, args), func(_ context.Context, verdict string) error {
+			var n int
+			var actual int64
+			_, err := fmt.Sscanf(verdict, "%d:%d", &n, &actual)
+			if err != nil || n < 0 || n >= len(drafts) {
+				return fmt.Errorf("events: the append was refused, for an unreadable reason %q", verdict)
+			}
+			return c.conflict(start+n, actual)
+		})
+	}
+}
+
+// replay looks up the events that the call's keys stand for. It reports false if none of the keys is stored.
+func (s *Store) replay(ctx context.Context, c *call) (bool, error) {
+	var seen []refusal
+	for start, drafts := range s.lists(c.drafts) {
+		rows, err := s.engine.Read(ctx, s.bind(refusalsSQL, inputList(drafts)))
+		if err != nil {
+			return false, err
+		}
+		refusals, err := row.All(rows, readRefusal)
+		if err != nil {
+			return false, err
+		}
+		for _, r := range refusals {
+			if r.original != nil {
+				r.input += start
+				seen = append(seen, r)
+			}
+		}
+	}
+	if len(seen) == 0 {
+		return false, nil
+	}
+	slices.SortFunc(seen, byInput)
+	s.announceOwnReplay(c, seen)
+	return true, s.resolve(ctx, c, seen)
 }

@@ -54,7 +54,7 @@ func (s *Store) Erase(ctx context.Context, assetID string, actor Actor) (EraseRe
 	w.Add(nil,
 		s.statement(`DELETE FROM {event_tags} WHERE asset_id = ?`, assetID),
 		s.statement(`DELETE FROM {event_keys} WHERE asset_id = ?`, assetID),
-		s.statement(catchUpHeadSQL))
+		s.bind(catchUpHeadSQL, nil))
 
 	err := s.run(ctx, w)
 	s.deliver(ctx, w)

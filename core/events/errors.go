@@ -17,6 +17,10 @@ var (
 	// ErrInvalidInput matches input that was refused before the database was touched. The message names the field.
 	ErrInvalidInput = errors.New("events: invalid input")
 
+	// ErrConflict matches a write that was refused because the log has moved on since its
+	// caller read it: a [*VersionConflictError], or a failed [Store.StageExpectNone].
+	ErrConflict = errors.New("events: conflict")
+
 	// ErrKeyReused matches an append whose idempotency key was used before for something else.
 	ErrKeyReused = errors.New("events: idempotency key reused")
 
@@ -44,6 +48,9 @@ type VersionConflictError struct {
 func (e *VersionConflictError) Error() string {
 	return fmt.Sprintf("events: version conflict: asset %q is at version %d, expected %d", e.AssetID, e.Actual, e.Expected)
 }
+
+// Is makes the error match [ErrConflict].
+func (e *VersionConflictError) Is(target error) bool { return target == ErrConflict }
 
 // UnknownEventError (returned as a pointer) says that the event to be tagged was never written, or is gone.
 type UnknownEventError struct {

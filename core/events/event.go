@@ -84,6 +84,10 @@ type Input struct {
 
 	// Metadata may hold 64 KiB of keys and values.
 	Metadata map[string]string `json:"metadata,omitempty"`
+
+	// At, if set, is when the event happened, and becomes its CreatedAt. The default is now.
+	// It is no part of an Input's JSON.
+	At time.Time `json:"-"`
 }
 
 // UnmarshalJSON keeps eventData as a json.RawMessage, and refuses an object

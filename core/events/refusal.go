@@ -5,49 +5,28 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/daybook/daybook/core/internal/row"
 )
 
 const mixedKeys = "is new, but others in the same call were seen before"
 
-// reason is why an input stopped its call from being stored: a row of judgeSQL.
-type reason struct {
-	input  int
-	actual int64 // the asset's version before the call
-
-	// If its key was seen: what the key remembers.
-	digest   string
-	original *Event
-}
-
-func readReason(r *row.Reader) reason {
-	why := reason{input: int(r.Int()), actual: r.Int()}
-	if !r.Null() {
-		why.digest = r.Text()
-		why.original = &Event{ID: r.Int(), Version: r.Int(), CreatedAt: r.Time(), Actor: readActor(r), Metadata: readMetadata(r)}
-	}
-	return why
-}
-
-// resolve turns the reasons why a call stored nothing into its error, or into
+// resolve turns the refusals of a call, which has stored nothing, into its error, or into
 // the original events in c.stored if it is a replay. Keys outrank versions.
-func (s *Store) resolve(ctx context.Context, c *call, reasons []reason) error {
-	first := slices.IndexFunc(reasons, func(r reason) bool { return r.original != nil })
+func (s *Store) resolve(ctx context.Context, c *call, refusals []refusal) error {
+	first := slices.IndexFunc(refusals, func(r refusal) bool { return r.original != nil })
 	if first < 0 {
-		return c.conflict(0, reasons[0].input, reasons[0].actual)
+		return c.conflict(refusals[0].input, refusals[0].actual)
 	}
-	originals, differing := c.originals(reasons)
+	originals, differing := c.originals(refusals)
 	if differing >= 0 {
 		return c.keyReused(differing, "was used for an event with other content")
 	}
-	for i := range c.drafts {
-		if c.drafts[i].key != "" && originals[i].ID == 0 {
+	for i, d := range c.drafts {
+		if d.hasKey() && originals[i].ID == 0 {
 			return c.keyReused(i, mixedKeys)
 		}
 	}
 	if !c.allKeyed {
-		if err := s.findUnkeyed(ctx, c, originals, reasons[first].input); err != nil {
+		if err := s.findUnkeyed(ctx, c, originals, refusals[first].input); err != nil {
 			return err
 		}
 	}
@@ -57,13 +36,13 @@ func (s *Store) resolve(ctx context.Context, c *call, reasons []reason) error {
 
 // originals returns the events that the seen keys stand for, by input, and the
 // first input whose content differs from its key's, or -1.
-func (c *call) originals(reasons []reason) (originals []Event, differing int) {
+func (c *call) originals(refusals []refusal) (originals []Event, differing int) {
 	originals = make([]Event, len(c.drafts))
-	for _, r := range reasons {
+	for _, r := range refusals {
 		if r.original == nil {
 			continue
 		}
-		d := &c.drafts[r.input]
+		d := c.drafts[r.input]
 		if r.digest != d.digest {
 			return nil, r.input
 		}
@@ -84,7 +63,8 @@ func (s *Store) findUnkeyed(ctx context.Context, c *call, originals []Event, key
 	}
 	for _, e := range stored {
 		i := e.ID - before - 1
-		if d := &c.drafts[i]; d.key == "" && sameContent(&d.event, &e) {
+		d := c.drafts[i]
+		if !d.hasKey() && sameContent(&d.event, &e) {
 			originals[i] = e
 		}
 	}
@@ -99,39 +79,33 @@ func sameContent(a, b *Event) bool {
 }
 
 // announceOwnReplay tells listeners of events that the call itself stored, in an attempt whose reply was lost.
-func (s *Store) announceOwnReplay(c *call, reasons []reason) {
+func (s *Store) announceOwnReplay(c *call, refusals []refusal) {
 	if !c.write.Repeated() {
 		return
 	}
-	originals, _ := c.originals(reasons)
-	foreign := func(e Event) bool { return !e.CreatedAt.Equal(c.drafts[0].event.CreatedAt) }
-	if originals != nil && !slices.ContainsFunc(originals, foreign) {
+	originals, _ := c.originals(refusals)
+	sameTime := func(e Event, d *draft) bool { return e.CreatedAt.Equal(d.event.CreatedAt) }
+	if slices.EqualFunc(originals, c.drafts, sameTime) {
 		s.enqueue(c.write, originals)
 		s.wakeFollowers()
 	}
 }
 
-// conflict rejects an input whose asset was at version actual before input from.
-func (c *call) conflict(from, input int, actual int64) error {
-	d := &c.drafts[input]
-	for i := from; i < input; i++ {
-		if c.drafts[i].event.AssetID == d.event.AssetID {
-			actual++
-		}
-	}
-	return c.reject(input, &VersionConflictError{AssetID: d.event.AssetID, Expected: d.expected, Actual: actual})
+// conflict rejects an input whose asset was at version actual before the call.
+func (c *call) conflict(input int, actual int64) error {
+	d := c.drafts[input]
+	return c.reject(input, &VersionConflictError{AssetID: d.event.AssetID, Expected: d.expected, Actual: actual + d.earlier})
 }
 
 func (c *call) keyReused(input int, why string) error {
-	d := &c.drafts[input]
+	d := c.drafts[input]
 	return c.reject(input, fmt.Errorf("%w: key %q of asset %q %s", ErrKeyReused, d.key, d.event.AssetID, why))
 }
 
 // claimKeys adds the call's keys to claimed, and refuses one that is there already.
 func (c *call) claimKeys(s *Store, claimed map[string]bool) error {
-	for i := range c.drafts {
-		d := &c.drafts[i]
-		if d.key == "" {
+	for i, d := range c.drafts {
+		if !d.hasKey() {
 			continue
 		}
 		identity := s.logTable + "\x00" + d.event.AssetID + "\x00" + d.key

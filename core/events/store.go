@@ -1,11 +1,3 @@
-// Package events is an append-only event log with one stream for each asset.
-//
-// Every event has a log-wide ID and a version within its asset. Both count from
-// 1 without holes and are never reused, and once ID n is visible no lower one
-// can appear, so a single integer is a cursor that never skips an event.
-//
-// After a failed write nothing was stored, unless the error matches
-// [core.ErrOutcomeUnknown].
 package events
 
 import (
@@ -14,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/engine"
@@ -49,11 +43,12 @@ type shared struct {
 	logTable   string
 	clock      func() time.Time
 	types      payloadTypes
-	appendSQL  appendSQL
 	expanded   sync.Map     // SQL templates with this prefix filled in
 	seenEpoch  atomic.Int64 // an epoch that the log has reached; see listOldestFirst
 	listeners  listeners
 	rejections subscribers[func(error, Input)]
+
+	bytesInFlight *semaphore.Weighted // see awaitMemory
 
 	closeMu sync.RWMutex    // orders Close and the start of a write
 	closing context.Context //nolint:containedctx // It ends when Close begins.
@@ -92,7 +87,7 @@ func newStore(db *core.DB, opts Options) (*Store, error) {
 		s.clock = time.Now
 	}
 	s.expander = sqltext.NewExpander(s.engine.Dialect(), prefix)
-	s.appendSQL = newAppendSQL(s.engine.Dialect(), prefix)
+	s.bytesInFlight = semaphore.NewWeighted(maxBytesInFlight)
 	return s, nil
 }
 

@@ -1,3 +1,89 @@
+-- append: advance the head
+UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT);
+
+-- append: guard against a refusal
+SELECT CAST(n AS TEXT) || ':' || CAST(actual AS TEXT) FROM (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id) AS bound WHERE n + 0 = n) AS input) AS judged
+WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL) ORDER BY n LIMIT 1;
+
+-- append: guard against a stored key
+SELECT 'seen' FROM (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id) AS bound WHERE n + 0 = n) AS input) AS judged
+WHERE original_id IS NOT NULL LIMIT 1;
+
+-- append: judge and store
+WITH judged AS (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.call_no AS BIGINT[])) AS call_no, unnest(CAST(:input.digest AS TEXT[])) AS digest, unnest(CAST(:input.created_at AS BIGINT[])) AS created_at, unnest(CAST(:input.size AS BIGINT[])) AS size, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:input.asset_type AS TEXT[])) AS asset_type, unnest(CAST(:input.event_type AS TEXT[])) AS event_type, unnest(CAST(:input.actor_type AS TEXT[])) AS actor_type, unnest(CAST(:input.actor_name AS TEXT[])) AS actor_name, unnest(CAST(:input.metadata AS TEXT[])) AS metadata, unnest(CAST(:input.data AS TEXT[])) AS data) AS bound WHERE n + 0 = n) AS input
+), accepted AS (
+	/* if several */
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) - CAST(:count AS BIGINT) + row_number() OVER (ORDER BY n) AS id,
+		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
+	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
+	/* else */
+	SELECT judged.*, (SELECT last_id FROM daybook_event_log) - CAST(:count AS BIGINT) + 1 AS id, actual + 1 AS version
+	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
+	/* end */
+),
+stored AS (
+	INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
+	SELECT id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data FROM accepted
+	RETURNING id, version),
+/* if keyed */stored_keys AS (
+	INSERT INTO daybook_event_keys (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)
+	SELECT idempotency_key, digest, asset_id, id, version, created_at, actor_type, actor_name, metadata FROM accepted WHERE idempotency_key IS NOT NULL),/* end */
+unused_ids AS (
+	UPDATE daybook_event_log SET last_id = last_id - unused
+	FROM (SELECT CAST(:count AS BIGINT) - count(*) AS unused FROM stored) AS counted WHERE unused > 0)
+SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
+FROM judged
+LEFT JOIN daybook_event_keys AS k ON k.asset_id = judged.asset_id AND k.idempotency_key = judged.idempotency_key
+WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
+UNION ALL
+SELECT NULL, NULL, id, version, NULL, NULL, NULL, NULL, NULL FROM stored;
+
+-- append: refusals
+WITH judged AS (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id) AS bound WHERE n + 0 = n) AS input)
+SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
+FROM judged
+LEFT JOIN daybook_event_keys AS k ON k.asset_id = judged.asset_id AND k.idempotency_key = judged.idempotency_key
+WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL);
+
+-- append: store a list
+INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
+SELECT (SELECT last_id FROM daybook_event_log) - back, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) + step, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data
+FROM (SELECT * FROM (SELECT unnest(CAST(:input.back AS BIGINT[])) AS back, unnest(CAST(:input.step AS BIGINT[])) AS step, unnest(CAST(:input.created_at AS BIGINT[])) AS created_at, unnest(CAST(:input.size AS BIGINT[])) AS size, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:input.asset_type AS TEXT[])) AS asset_type, unnest(CAST(:input.event_type AS TEXT[])) AS event_type, unnest(CAST(:input.actor_type AS TEXT[])) AS actor_type, unnest(CAST(:input.actor_name AS TEXT[])) AS actor_name, unnest(CAST(:input.metadata AS TEXT[])) AS metadata, unnest(CAST(:input.data AS TEXT[])) AS data) AS bound WHERE back + 0 = back) AS input
+RETURNING id, version;
+
+-- append: store keys
+INSERT INTO daybook_event_keys (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)
+SELECT idempotency_key, digest, asset_id, id, version, created_at, actor_type, actor_name, metadata
+FROM (SELECT * FROM (SELECT unnest(CAST(:input.back AS BIGINT[])) AS back, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.digest AS TEXT[])) AS digest) AS bound WHERE back + 0 = back) AS input CROSS JOIN daybook_events
+WHERE id = (SELECT last_id FROM daybook_event_log) - back
+ON CONFLICT DO NOTHING;
+
 -- block of a time
 WITH RECURSIVE blocks (block) AS (
 	SELECT CAST(:firstBlock AS BIGINT)
@@ -77,6 +163,24 @@ SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.
 	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
 	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data
 FROM daybook_events AS e WHERE e.asset_id = :assetID AND e.version = CAST(:version AS BIGINT);
+
+-- guard against a matching event
+SELECT CAST(e.id AS TEXT) FROM daybook_events AS e
+WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
+	/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+	/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
+	/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+	AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
+		/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
+		/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+		/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
+		/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
+		/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
+		/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+			SELECT 1 FROM (SELECT * FROM (SELECT unnest(CAST(:filterMetadata.name AS TEXT[])) AS name, unnest(CAST(:filterMetadata.content AS TEXT[])) AS content) AS bound WHERE name || '' = name) AS wanted
+			WHERE CAST(e.metadata AS json) ->> wanted.name IS DISTINCT FROM wanted.content
+		)) IS TRUE /* end */))
+ORDER BY e.id LIMIT 1;
 
 -- one asset from its checkpoint
 SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,

@@ -1,3 +1,144 @@
+-- append: advance the head
+UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT);
+
+-- append: advance the head unless refused
+UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT)
+WHERE NOT EXISTS (SELECT 1 FROM (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL));
+
+-- append: catch the head up
+UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events)
+WHERE last_id < (SELECT max(id) FROM daybook_events);
+
+-- append: guard against a refusal
+SELECT CAST(n AS TEXT) || ':' || CAST(actual AS TEXT) FROM (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged
+WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL) ORDER BY n LIMIT 1;
+
+-- append: guard against a stored key
+SELECT 'seen' FROM (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged
+WHERE original_id IS NOT NULL LIMIT 1;
+
+-- append: read back
+SELECT id, version FROM daybook_events WHERE id > (SELECT last_id FROM daybook_event_log) - CAST(:count AS BIGINT);
+
+-- append: refusals
+WITH judged AS (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input)
+SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
+FROM judged
+LEFT JOIN daybook_event_keys AS k ON k.asset_id = judged.asset_id AND k.idempotency_key = judged.idempotency_key
+WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL);
+
+-- append: refusals, unless the head moved
+WITH judged AS (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input)
+SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
+FROM judged
+LEFT JOIN daybook_event_keys AS k ON k.asset_id = judged.asset_id AND k.idempotency_key = judged.idempotency_key
+WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL) AND changes() = 0;
+
+-- append: store a key if accepted
+INSERT INTO daybook_event_keys (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)
+SELECT :key, :digest, asset_id, id, version, created_at, actor_type, actor_name, metadata
+FROM daybook_events WHERE changes() = 1 AND id = (SELECT last_id FROM daybook_event_log) - CAST(:back AS BIGINT);
+
+-- append: store a row
+INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
+VALUES (
+	(SELECT last_id FROM daybook_event_log) - CAST(:back AS BIGINT),
+	1 + coalesce((SELECT version FROM daybook_events WHERE asset_id = :asset_id ORDER BY version DESC LIMIT 1), 0),
+	CAST(:created_at AS BIGINT), CAST(:size AS BIGINT), :asset_id, :asset_type, :event_type,
+	:actor_type, :actor_name, :metadata, :data);
+
+-- append: store a row if accepted
+INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
+SELECT last_id - CAST(:back AS BIGINT),
+	/* if version */ CAST(:version AS BIGINT),
+	/* else */ 1 + coalesce((SELECT version FROM daybook_events WHERE asset_id = :asset_id ORDER BY version DESC LIMIT 1), 0),
+	/* end */
+	CAST(:created_at AS BIGINT), CAST(:size AS BIGINT), :asset_id, :asset_type, :event_type,
+	:actor_type, :actor_name, :metadata, :data
+FROM daybook_event_log WHERE changes() = 1;
+
+-- append: store accepted events
+WITH judged AS (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS call_no, value ->> 4 AS digest, value ->> 5 AS created_at, value ->> 6 AS size, value ->> 7 AS asset_id, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
+), accepted AS (
+	/* if several */
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n) AS id,
+		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
+	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
+	/* else */
+	SELECT judged.*, (SELECT last_id FROM daybook_event_log) + 1 AS id, actual + 1 AS version
+	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
+	/* end */
+)
+	INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
+	SELECT id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data FROM accepted
+	RETURNING id, version;
+
+-- append: store accepted keys
+WITH judged AS (
+	SELECT input.*, coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
+		SELECT k.event_id FROM daybook_event_keys AS k
+		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS call_no, value ->> 4 AS digest, value ->> 5 AS created_at, value ->> 6 AS size, value ->> 7 AS asset_id, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
+), accepted AS (
+	/* if several */
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n) AS id,
+		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
+	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
+	/* else */
+	SELECT judged.*, (SELECT last_id FROM daybook_event_log) + 1 AS id, actual + 1 AS version
+	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
+	/* end */
+)
+	INSERT INTO daybook_event_keys (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)
+	SELECT idempotency_key, digest, asset_id, id, version, created_at, actor_type, actor_name, metadata FROM accepted WHERE idempotency_key IS NOT NULL;
+
+-- append: store keys
+INSERT INTO daybook_event_keys (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)
+SELECT idempotency_key, digest, asset_id, id, version, created_at, actor_type, actor_name, metadata
+FROM (SELECT value ->> 0 AS back, value ->> 1 AS idempotency_key, value ->> 2 AS digest FROM json_each(:input)) AS input CROSS JOIN daybook_events
+WHERE id = (SELECT last_id FROM daybook_event_log) - back
+ON CONFLICT DO NOTHING;
+
 -- block of a time
 WITH RECURSIVE blocks (block) AS (
 	SELECT CAST(:firstBlock AS BIGINT)
@@ -77,6 +218,24 @@ SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.
 	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
 	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data
 FROM daybook_events AS e WHERE e.asset_id = :assetID AND e.version = CAST(:version AS BIGINT);
+
+-- guard against a matching event
+SELECT CAST(e.id AS TEXT) FROM daybook_events AS e
+WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
+	/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+	/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
+	/* if filterAssetTypes */ AND (e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))) IS TRUE /* end */
+	AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
+		/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
+		/* if filterTypes */ AND (e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes))) IS TRUE /* end */
+		/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
+		/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
+		/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
+		/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+			SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
+			WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
+		)) IS TRUE /* end */))
+ORDER BY e.id LIMIT 1;
 
 -- one asset from its checkpoint
 SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,

@@ -12,6 +12,8 @@ import (
 // capabilities are the questions that a template can ask about its dialect.
 var capabilities = map[string]func(*driver.Dialect) bool{
 	"ArrayLists":      func(d *driver.Dialect) bool { return d.Lists == driver.ArrayLists },
+	"Changes":         func(d *driver.Dialect) bool { return d.Changes },
+	"WritableCTEs":    func(d *driver.Dialect) bool { return d.WritableCTEs },
 	"Locks":           func(d *driver.Dialect) bool { return d.Lock != "" },
 	"SetBasedInserts": func(d *driver.Dialect) bool { return d.SetBasedInserts },
 	"Standbys":        func(d *driver.Dialect) bool { return d.Standbys },

@@ -1,0 +1,111 @@
+package events
+
+import (
+	"cmp"
+
+	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
+)
+
+// This file is the one statement of the rule by which an append is refused:
+//
+//	An input is refused if its asset is not at the expected version, or if its
+//	idempotency key is stored. A call with a refused input stores nothing.
+//
+// Every plan, and every guard of a Commit, builds its SQL from judge and
+// isRefused. A new kind of condition on an input takes these steps:
+//
+//  1. Carry it in the draft, and bind it: conditionColumns and inputList.
+//  2. Look up the facts that it needs in judge, and compare them in isRefused.
+//  3. Return those facts in selectRefusals and readRefusal, and turn them into an
+//     error in Store.resolve (refusal.go). For a Commit, do the same with the
+//     verdict of firstRefusalSQL (append_staged.go).
+//  4. Say that a draft with it is conditional (draft.go), and which earlier
+//     appends can change its verdict (round.affects, in append_group.go).
+//
+// A condition that belongs to no input is simpler: it is a guard, as in expect.go.
+
+// conditionColumns are the columns of inputList that the rule reads.
+const conditionColumns = `n BIGINT, expected BIGINT, idempotency_key TEXT, asset_id TEXT`
+
+// newestVersion is the version of the asset of the row called input: 0 for an empty stream.
+const newestVersion = `coalesce((
+				SELECT e.version FROM {events} AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0)`
+
+// judge returns a query for the given columns of :input, beside the facts that isRefused needs.
+//
+// A key beyond the head does not count: a plan that writes keys before their
+// events has just stored it for this very input.
+func judge(columns string) string {
+	return `
+			SELECT input.*, ` + newestVersion + ` AS actual, {if keyed}(
+				SELECT k.event_id FROM {event_keys} AS k
+				WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
+					AND k.event_id <= ` + headID + `){else}CAST(NULL AS BIGINT){end} AS original_id
+			FROM :input(` + columns + `) AS input`
+}
+
+// isRefused is a condition on a row of judge. It is never NULL.
+const isRefused = `(expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)`
+
+// selectRefusals gives a row for readRefusal for each refused row of a table called judged.
+const selectRefusals = `
+		SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
+		FROM judged
+		LEFT JOIN {event_keys} AS k ON k.asset_id = judged.asset_id AND k.idempotency_key = judged.idempotency_key
+		WHERE ` + isRefused
+
+// refusalsSQL applies the rule, and changes nothing.
+var refusalsSQL = catalog.Add("append: refusals", `
+		WITH judged AS (`+judge(conditionColumns)+`)`+selectRefusals)
+
+// refusal is why an input stopped its call from being stored.
+type refusal struct {
+	input  int   // n in the list; later, the input's place in its call
+	actual int64 // the asset's version before the call
+
+	// If the input's key is stored: the event that the key stands for, without
+	// its types and data, and the digest of those.
+	original *Event
+	digest   string
+}
+
+func byInput(a, b refusal) int { return cmp.Compare(a.input, b.input) }
+
+func readRefusal(r *row.Reader) refusal {
+	refused := refusal{input: int(r.Int()), actual: r.Int()}
+	if r.Null() {
+		return refused
+	}
+	refused.original = &Event{ID: r.Int(), Version: r.Int()}
+	refused.digest = r.Text()
+	refused.original.CreatedAt = r.Time()
+	refused.original.Actor = readActor(r)
+	refused.original.Metadata = readMetadata(r)
+	return refused
+}
+
+// inputList returns the arguments with which a statement judges drafts, and may
+// store them. Each draft's n is its place among them.
+//
+// The rule sees the log as it was before any of the drafts. So a draft that
+// expects version 5, after two others of its call on that asset, is bound as expecting 3.
+func inputList(drafts []*draft) sqltext.Args {
+	list := sqltext.NewList(inputColumnNames...)
+	list.Grow(len(drafts))
+	keyed := false
+	values := make([]any, 0, len(inputColumnNames))
+	for n, d := range drafts {
+		var expected any
+		if d.expected != noVersion {
+			expected = d.expected - d.earlier
+		}
+		firstOfCall := n - d.input
+		values = append(values[:0], n, expected, row.NullIfEmpty(d.key), firstOfCall, d.digest)
+		list.Add(d.appendContent(values)...)
+		keyed = keyed || d.key != ""
+	}
+	return sqltext.Args{"input": list, "count": len(drafts), "several": len(drafts) > 1, "keyed": keyed}
+}
+
+var inputColumnNames = append([]string{"n", "expected", "idempotency_key", "call_no", "digest"}, contentColumnNames...)

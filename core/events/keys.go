@@ -1,0 +1,38 @@
+package events
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/daybook/daybook/core/internal/check"
+	"github.com/daybook/daybook/core/internal/row"
+)
+
+// GetByKey returns the event that was appended to an asset under an idempotency
+// key, or [ErrNotFound]. A key outlives its event: if that has been compacted,
+// the result has no AssetType, Type or Data.
+func (s *Store) GetByKey(ctx context.Context, assetID, key string) (Event, error) {
+	if err := invalid(check.Name("asset ID", assetID), check.Name("idempotency key", key)); err != nil {
+		return Event{}, err
+	}
+	// A stored key is what the rule would refuse an input for.
+	probe := &draft{event: Event{AssetID: assetID}, expected: noVersion, key: key}
+	rows, err := s.selectRows(ctx, refusalsSQL, inputList([]*draft{probe}))
+	if err != nil {
+		return Event{}, err
+	}
+	refusals, err := row.All(rows, readRefusal)
+	if err != nil || len(refusals) == 0 {
+		return Event{}, cmp.Or(err, fmt.Errorf("%w: key %q of asset %q", ErrNotFound, key, assetID))
+	}
+	remembered := *refusals[0].original
+	remembered.AssetID = assetID
+
+	stored, err := s.Get(ctx, assetID, remembered.Version)
+	if errors.Is(err, ErrNotFound) {
+		return remembered, nil
+	}
+	return stored, err
+}

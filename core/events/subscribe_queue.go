@@ -38,6 +38,7 @@ type listeners struct {
 	delivering bool          // some goroutine is calling the listeners
 	staying    int           // callers that stay until the queue is empty
 	holds      int64         // counts the appends that have had to wait for room
+	openings   int64         // counts the times that a full queue has got room
 	changed    chan struct{} // closed when a waiting caller should look again; nil if none waits
 }
 
@@ -61,7 +62,9 @@ func (s *Store) awaitListeners(ctx context.Context) error {
 	defer l.queueMu.Unlock()
 	l.holds++
 	l.broadcast()
-	l.await(ctx, func() bool { return !l.full.Load() }, true)
+	// All who waited go on once there is room, or the quickest of them would starve the rest.
+	openings := l.openings
+	l.await(ctx, func() bool { return !l.full.Load() || l.openings != openings }, true)
 	if err := ctx.Err(); err != nil {
 		return driver.Mark(fmt.Errorf("events: waiting for a slow listener: %w", err), driver.ErrRolledBack)
 	}
@@ -173,6 +176,7 @@ func (l *listeners) resize(bytes int) {
 	full := len(l.queue) >= maxPageRows || l.bytes >= maxPageBytes
 	wasFull := l.full.Swap(full)
 	if wasFull && !full {
+		l.openings++
 		l.broadcast()
 	}
 }

@@ -61,7 +61,8 @@ type Summary struct {
 	// Records counts them by their kind in an export, such as "event" or "charge".
 	Records map[string]int64 `json:"records"`
 
-	// Warnings says what is left for the user to do after an import.
+	// Warnings says what is left for the user to do after an import, or
+	// what a verification found that is no fault but seldom meant.
 	Warnings []string `json:"warnings,omitempty"`
 }
 

@@ -3,13 +3,11 @@ package events
 import (
 	"cmp"
 	"context"
-	"iter"
-	"maps"
 	"slices"
-	"strconv"
+	"strings"
+	"sync"
 
 	"github.com/daybook/daybook/core/internal/check"
-	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
 )
 
@@ -19,206 +17,217 @@ type CheckpointOptions struct {
 	CheckpointTypes []string
 	// TypePrefix filters the result, and does not move the checkpoint. An empty AssetID is every asset.
 	TypePrefix, AssetID string
-}
 
-var (
-	typeColumns = sqltext.Columns{sqltext.TextColumn("name")}
-	spanColumns = sqltext.Columns{sqltext.TextColumn("asset_id"), sqltext.IntColumn("low"), sqltext.IntColumn("high")}
-)
-
-// checkpointTypes is a list of event types, bound for the condition that isCheckpoint gives.
-type checkpointTypes []any
-
-func (s *Store) bindCheckpointTypes(types []string) (checkpointTypes, error) {
-	dialect := s.engine.Dialect()
-	list := typeColumns.NewList(dialect.Lists)
-	for _, name := range types {
-		if err := invalid(check.Name("checkpoint type", name)); err != nil {
-			return nil, err
-		}
-		list.Add(name)
-	}
-	return list.Args(), invalid(check.Size("the list of checkpoint types", list.Bytes(), dialect.Limits.ValueBytes))
-}
-
-// isCheckpoint is a condition on {events} AS c. Searches walk back from an
-// asset's newest event until it holds, and so cost what follows the checkpoint;
-// IS TRUE keeps PostgreSQL from making a join of it and reading the whole stream.
-func (s *Store) isCheckpoint() string {
-	return "(c.event_type IN (" + typeColumns.Select(s.engine.Dialect().Lists) + ")) IS TRUE"
+	// AssetType, if set, leaves out the events of other asset types. That also
+	// spares the search for them among the events before the checkpoint.
+	AssetType string
 }
 
 // ListFromCheckpoints returns each asset's newest checkpoint and everything
 // after it, or its whole stream if it has none, all merged in ID order.
+//
+// A checkpoint stands only for events of its own asset type. If a customer and
+// an invoice share an asset ID, each is read from its own newest checkpoint.
 func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions) ([]Event, error) {
-	f, problem := newFilter(opts.AssetID, opts.TypePrefix, nil)
-	if err := s.admit(problem); err != nil {
+	err := s.admit(
+		check.OptionalName("asset ID", opts.AssetID),
+		check.OptionalName("type prefix", opts.TypePrefix),
+		check.OptionalName("asset type", opts.AssetType))
+	if err != nil {
 		return nil, err
 	}
-	types, err := s.bindCheckpointTypes(opts.CheckpointTypes)
+	types, err := s.checkpointList(opts.CheckpointTypes)
 	if err != nil {
 		return nil, err
 	}
 	if opts.AssetID != "" {
-		// Nearly always, one statement is enough.
-		rows, err := s.selectRows(ctx, fromCheckpointSQL, withArgs(f.args(), sqltext.Args{"types": sqltext.ListOf("name", opts.CheckpointTypes)}))
-		if err != nil {
-			return nil, err
-		}
-		if len(rows) < maxPageRows && !slices.ContainsFunc(rows, isWithheld) {
-			return decodeAll(rows, readEvent)
+		events, whole, err := s.readShortTail(ctx, opts, types)
+		if err != nil || whole {
+			return events, err
 		}
 	}
-	return s.consistently(ctx, opts.AssetID, func(h head) ([]Event, error) { return s.readFromCheckpoints(ctx, h, selection{filter: f}, types) })
+	return s.consistently(ctx, opts.AssetID, func(h head) ([]Event, error) { return s.readTails(ctx, opts, types, h.lastID) })
 }
 
-var fromCheckpointSQL = catalog.Add("one asset from its checkpoint", `
+// A stream is read from its newest checkpoint if all earlier events have that
+// one's asset type, and otherwise from its start. No index knows asset types, so
+// the earlier events are searched, as far back as the one that :searched_id names.
+var shortTailSQL = catalog.Add("checkpoints: one short tail", `
 	SELECT `+pageColumns+`
 	FROM {events} AS e
-	WHERE `+matchesFilter+` AND e.version >= coalesce((
-		SELECT c.version FROM {events} AS c WHERE c.asset_id = :filterAssetID AND (c.event_type IN :types(name TEXT)) IS TRUE
+	WHERE e.asset_id = :asset AND e.version >= coalesce((
+		{if asset_type}
+		SELECT c.version
+		FROM {events} AS c WHERE c.asset_type = :asset_type AND
+		{else}
+		SELECT CASE WHEN (
+			SELECT o.version FROM {events} AS o
+			WHERE o.asset_id = c.asset_id AND o.asset_type <> c.asset_type AND o.version < c.version AND o.version > coalesce((
+				SELECT k.version FROM {events} AS k
+				WHERE k.id = CAST(:searched_id AS BIGINT) AND k.asset_id || '' = c.asset_id AND k.asset_type = c.asset_type), 0)
+			ORDER BY o.version LIMIT 1) IS NULL THEN c.version END
+		FROM {events} AS c WHERE
+		{end}
+			c.asset_id = :asset AND `+isCheckpoint+`
 		ORDER BY c.version DESC LIMIT 1), 0)
 	ORDER BY e.version LIMIT CAST(:limit AS BIGINT)`)
 
-var eventsOfSpansSQL = catalog.Add("events of spans", `
-	SELECT `+pageColumns+`
-	FROM :spans(asset_id TEXT, low BIGINT, high BIGINT) AS spans CROSS JOIN {events} AS e
-	WHERE `+inSpan+` AND `+matchesFilter)
-
-// withArgs adds more, and the bounds of a full page, to args.
-func withArgs(args, more sqltext.Args) sqltext.Args {
-	maps.Copy(args, more)
-	args["share"], args["limit"] = shareOfPage(maxPageRows), maxPageRows
-	return args
+// readShortTail reads one asset with one statement, which is one snapshot and
+// nearly always enough. It reports false if the events do not fit a page.
+func (s *Store) readShortTail(ctx context.Context, opts CheckpointOptions, types *sqltext.List) (events []Event, whole bool, err error) {
+	args := sqltext.Args{"asset": opts.AssetID, "asset_type": opts.AssetType, "types": types, "searched_id": s.searched.get(opts.AssetID)}
+	// Fewer rows get larger shares of the page.
+	for limit := maxPageRows; limit > 1; limit /= 8 {
+		args["limit"], args["share"] = limit, shareOfPage(limit)
+		rows, err := s.selectRows(ctx, shortTailSQL, args)
+		if err != nil || len(rows) == limit {
+			return nil, false, err
+		}
+		if slices.ContainsFunc(rows, isWithheld) {
+			continue
+		}
+		page, err := decodeAll(rows, readEvent)
+		if err != nil {
+			return nil, false, err
+		}
+		// The first event is the stream's oldest, or a checkpoint with only its own asset type before it.
+		if len(page) > 0 && opts.AssetType == "" && !s.engine.InTx() {
+			s.searched.put(page[0])
+		}
+		found := newTails(opts)
+		found.add(page)
+		return found.merged(), true, nil
+	}
+	return nil, false, nil
 }
 
-func (s *Store) readFromCheckpoints(ctx context.Context, h head, filter selection, types checkpointTypes) ([]Event, error) {
-	filter.beforeID = h.lastID + 1
-	events := []Event{}
-	for streams, err := range s.streams(ctx, filter.assetID, types, h.lastID, h.lastID) {
+// readTails reads the events up to an ID, in as many statements as it takes.
+func (s *Store) readTails(ctx context.Context, opts CheckpointOptions, types *sqltext.List, throughID int64) ([]Event, error) {
+	found := newTails(opts)
+	args := sqltext.Args{
+		"asset": opts.AssetID, "asset_type": opts.AssetType, "types": types, "through_id": throughID, "find_mixed": opts.AssetType == "",
+	}
+	for streams, err := range assetPages(ctx, s, streamsSQL, args, readStream) {
 		if err != nil {
 			return nil, err
 		}
 		var spans []span
 		for _, st := range streams {
-			if st.newest > 0 {
-				spans = append(spans, span{st.assetID, max(st.oldest, st.checkpoint), st.newest})
+			sp := span{st.assetID, max(st.oldest, st.checkpoint), st.newest}
+			if st.mixed {
+				sp.low = st.oldest
+			}
+			if sp.width() > 0 {
+				spans = append(spans, sp)
 			}
 		}
-		for lot := range s.lots(spans, maxPageRows, span.width) {
-			if events, err = s.readSpans(ctx, events, lot, filter); err != nil {
+		for chunk := range s.chunkSpans(spans, maxPageRows) {
+			if err := s.readSpans(ctx, found, chunk, throughID); err != nil {
 				return nil, err
 			}
 		}
 	}
-	slices.SortFunc(events, func(a, b Event) int { return cmp.Compare(a.ID, b.ID) })
-	return events, nil
+	return found.merged(), nil
 }
 
-// readSpans appends the events of a lot: by one statement, or asset by asset if they are too large for that.
-func (s *Store) readSpans(ctx context.Context, events []Event, lot []span, filter selection) ([]Event, error) {
-	if len(lot) > 1 {
-		spans := sqltext.NewList("asset_id", "low", "high")
-		for _, sp := range lot {
-			spans.Add(sp.assetID, sp.low, sp.high)
-		}
-		rows, err := s.selectRows(ctx, eventsOfSpansSQL, withArgs(filter.args(), sqltext.Args{"spans": spans}))
+// CROSS JOIN makes SQLite look the events up, rather than the spans.
+var spanEventsSQL = catalog.Add("checkpoints: events of spans", `
+	SELECT `+pageColumns+`
+	FROM :spans(asset_id TEXT, low BIGINT, high BIGINT) AS spans CROSS JOIN {events} AS e
+	WHERE e.asset_id = spans.asset_id AND e.version BETWEEN spans.low AND spans.high`)
+
+// readSpans reads a chunk by one statement, or asset by asset if its events are too large for that.
+func (s *Store) readSpans(ctx context.Context, found *tails, chunk []span, throughID int64) error {
+	if len(chunk) > 1 {
+		rows, err := s.selectRows(ctx, spanEventsSQL, sqltext.Args{"spans": spanList(chunk), "share": shareOfPage(maxPageRows)})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if !slices.ContainsFunc(rows, isWithheld) {
 			page, err := decodeAll(rows, readEvent)
-			return append(events, page...), err
+			slices.SortFunc(page, compareIDs)
+			found.add(page)
+			return err
 		}
 	}
-	for _, sp := range lot {
-		var err error
-		filter.assetID, filter.afterVersion = sp.assetID, sp.low-1
-		if events, err = s.newPager(filter).all(ctx, events); err != nil {
-			return nil, err
-		}
-	}
-	return events, nil
-}
-
-// stream is the versions at which an asset stands. 0 means that there is none.
-type stream struct {
-	assetID                    string
-	oldest, newest, checkpoint int64
-}
-
-// streams yields one asset or, for "", all of them, in pages. newest and
-// checkpoint are each the last of their kind up to the ID given for it.
-func (s *Store) streams(ctx context.Context, assetID string, types checkpointTypes, newestUpTo, checkpointUpTo int64) iter.Seq2[[]stream, error] {
-	// This hops through the index from one asset to the next, whatever their length.
-	assets := `
-		SELECT (SELECT asset_id FROM {events} WHERE asset_id > ? ORDER BY asset_id LIMIT 1), 1
-		UNION ALL
-		SELECT (SELECT e.asset_id FROM {events} AS e WHERE e.asset_id > assets.asset_id ORDER BY e.asset_id LIMIT 1), n + 1
-		FROM assets WHERE asset_id IS NOT NULL AND n < ` + strconv.Itoa(maxPageRows)
-	if assetID != "" {
-		assets = `SELECT (SELECT asset_id FROM {events} WHERE asset_id = ? LIMIT 1), 1`
-	}
-	query := `
-		WITH RECURSIVE assets (asset_id, n) AS (` + assets + `)
-		SELECT asset_id,
-			(SELECT e.version FROM {events} AS e WHERE e.asset_id = assets.asset_id ORDER BY e.version LIMIT 1) AS oldest,
-			coalesce((
-				SELECT e.version FROM {events} AS e WHERE e.asset_id = assets.asset_id AND e.id + 0 <= CAST(? AS BIGINT)
-				ORDER BY e.version DESC LIMIT 1), 0) AS newest,
-			coalesce((
-				SELECT c.version FROM {events} AS c WHERE c.asset_id = assets.asset_id AND c.id + 0 <= CAST(? AS BIGINT) AND ` + s.isCheckpoint() + `
-				ORDER BY c.version DESC LIMIT 1), 0) AS checkpoint
-		FROM assets WHERE asset_id IS NOT NULL ORDER BY n`
-	readStream := func(r *row.Reader) stream { return stream{r.Text(), r.Int(), r.Int(), r.Int()} }
-
-	return func(yield func([]stream, error) bool) {
-		for from := assetID; ; {
-			page, err := queryAll(ctx, s, readStream, query, append([]any{from, newestUpTo, checkpointUpTo}, types...)...)
-			if !yield(page, err) || len(page) < maxPageRows {
-				return
+	for _, sp := range chunk {
+		p := s.newPager(selection{filter: filter{assetID: sp.assetID}, idRange: idRange{beforeID: throughID + 1}, afterVersion: sp.low - 1})
+		for !p.done {
+			page, err := p.next(ctx)
+			if err != nil {
+				return err
 			}
-			from = page[len(page)-1].assetID
+			found.add(page)
+		}
+	}
+	return nil
+}
+
+func compareIDs(a, b Event) int { return cmp.Compare(a.ID, b.ID) }
+
+// tails keeps, of the events that it is given, those that no later checkpoint stands for.
+type tails struct {
+	opts   CheckpointOptions
+	events map[typedAsset][]Event
+}
+
+type typedAsset struct{ assetID, assetType string }
+
+func newTails(opts CheckpointOptions) *tails {
+	return &tails{opts: opts, events: map[typedAsset][]Event{}}
+}
+
+// add must get each asset's events in order.
+func (t *tails) add(page []Event) {
+	for _, e := range page {
+		asset := typedAsset{e.AssetID, e.AssetType}
+		if slices.Contains(t.opts.CheckpointTypes, e.Type) {
+			delete(t.events, asset)
+		}
+		if strings.HasPrefix(e.Type, t.opts.TypePrefix) && (t.opts.AssetType == "" || e.AssetType == t.opts.AssetType) {
+			t.events[asset] = append(t.events[asset], e)
 		}
 	}
 }
 
-// span is an asset's versions from low to high, both included.
-type span struct {
-	assetID   string
-	low, high int64
+// merged returns what is kept, in ID order.
+func (t *tails) merged() []Event {
+	all := []Event{}
+	for _, events := range t.events {
+		all = append(all, events...)
+	}
+	slices.SortFunc(all, compareIDs)
+	return all
 }
 
-// inSpan joins spans to {events} AS e. CROSS JOIN makes SQLite look the events up, rather than the spans.
-const inSpan = "e.asset_id = spans.asset_id AND e.version BETWEEN spans.low AND spans.high"
-
-func (sp span) width() int64 { return sp.high - sp.low + 1 }
-
-func (s *Store) selectSpans() string { return spanColumns.Select(s.engine.Dialect().Lists) }
-
-func (s *Store) bindSpans(spans []span) []any {
-	list := spanColumns.NewList(s.engine.Dialect().Lists)
-	for _, sp := range spans {
-		list.Add(sp.assetID, sp.low, sp.high)
-	}
-	return list.Args()
+// searchedStreams remembers, for some long streams, an event that has no other
+// asset type before it. That stays true, since events are only added at the end.
+// So only the first read of a stream pays for the search of its history.
+type searchedStreams struct {
+	mu       sync.Mutex
+	eventIDs map[string]int64 // by asset ID
 }
 
-// lots cuts spans into stretches that fit one list and weigh at most limit, or are a single span.
-func (s *Store) lots(spans []span, limit int64, weight func(span) int64) iter.Seq[[]span] {
-	return func(yield func([]span) bool) {
-		for len(spans) > 0 {
-			n, total, bytes := 0, int64(0), 0
-			for ; n < len(spans); n++ {
-				total, bytes = total+weight(spans[n]), bytes+6*len(spans[n].assetID)+rowOverhead
-				if n > 0 && (total > limit || bytes > s.maxListBytes()) {
-					break
-				}
-			}
-			if !yield(spans[:n]) {
-				return
-			}
-			spans = spans[n:]
-		}
+const (
+	maxSearchedStreams = 10_000
+	minSearchedVersion = 16 // a shorter history is not worth remembering
+)
+
+// get returns an event's ID, or 0.
+func (m *searchedStreams) get(assetID string) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.eventIDs[assetID]
+}
+
+func (m *searchedStreams) put(e Event) {
+	if e.Version < minSearchedVersion {
+		return
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.eventIDs == nil || len(m.eventIDs) >= maxSearchedStreams {
+		m.eventIDs = map[string]int64{}
+	}
+	m.eventIDs[e.AssetID] = e.ID
 }

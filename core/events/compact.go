@@ -1,15 +1,15 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/daybook/daybook/core/internal/check"
 	"github.com/daybook/daybook/core/internal/row"
-	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/core/internal/sqltext"
 )
 
 // Position names one event by its asset and version.
@@ -62,189 +62,212 @@ func (o *CompactOptions) problems() []error {
 
 // Compact removes what lies before each asset's newest checkpoint, except
 // events that are tagged, named in Keep, or not yet passed by a named consumer.
-// The survivors keep their IDs and versions.
+// A checkpoint stands only for events of its own asset type. The survivors keep
+// their IDs and versions.
 //
-// It works in short steps, so appends go on meanwhile. If it fails, it has
-// removed only what it was allowed to, the report says how much, and a rerun finishes.
+// It works in short steps, and rests between them while others append. If it fails, it
+// has removed only what it was allowed to, the report says how much, and a rerun finishes.
 func (s *Store) Compact(ctx context.Context, opts CompactOptions) (CompactReport, error) {
 	if err := s.admit(opts.problems()...); err != nil {
 		return CompactReport{}, err
 	}
-	types, err := s.bindCheckpointTypes(opts.CheckpointTypes)
+	types, err := s.checkpointList(opts.CheckpointTypes)
 	if err != nil || len(opts.CheckpointTypes) == 0 {
 		return CompactReport{}, err
 	}
-	c := &compaction{store: s, opts: opts, kept: map[string][]int64{}}
+	c := &compaction{store: s, opts: opts, types: types, kept: map[Position]bool{}}
 	for _, p := range opts.Keep {
-		c.kept[p.AssetID] = append(c.kept[p.AssetID], p.Version)
+		c.kept[p] = true
 	}
-	if err := c.run(ctx, types); err != nil {
+	if err := c.run(ctx); err != nil {
 		return c.report, err
 	}
 
 	// Even if nothing was removed: an earlier run may have stopped short of this.
-	if reclaim := s.engine.Dialect().Reclaim; reclaim != nil && !opts.DryRun && !opts.SkipReclaim && !s.engine.InTx() {
-		if err := reclaim(ctx, s.engine, []string{s.prefix.Name("events")}); err != nil {
+	reclaim := s.engine.Dialect().Reclaim
+	if reclaim != nil && !opts.DryRun && !opts.SkipReclaim && !s.engine.InTx() {
+		if err := reclaim(ctx, &c.throttle, []string{s.prefix.Name("events")}); err != nil {
 			return c.report, fmt.Errorf("events: the compaction is done, but reclaiming its space failed: %w", err)
 		}
 	}
 	return c.report, nil
 }
 
+const (
+	// windowVersions bounds the events that one statement of the search looks at.
+	windowVersions = 8192
+	// maxCandidates is how many IDs are gathered, and sorted, before they are deleted.
+	maxCandidates = 500_000
+)
+
+// compaction is one run of Compact. It has two halves, and each looks at an event once.
+//
+// The search takes no lock. It walks each stream backwards from its newest
+// checkpoint, and gathers the IDs of the events that a checkpoint stands for.
+// That never stops being true of an event, so the list cannot go stale.
+//
+// The steps in compact_steps.go then delete those events in ID order, which is
+// their order on disk, under the log's lock. Tags and consumers can appear at
+// any time, so it is the steps that have the last word on them.
 type compaction struct {
-	store  *Store
-	opts   CompactOptions
-	kept   map[string][]int64
-	report CompactReport
+	store    *Store
+	opts     CompactOptions
+	types    *sqltext.List
+	kept     map[Position]bool
+	throttle throttle
+
+	passedID   int64   // every consumer had passed it when the run began
+	newestHeld int64   // the highest ID that only a consumer keeps
+	candidates []int64 // the IDs found and not yet deleted
+	report     CompactReport
 }
 
-func (c *compaction) run(ctx context.Context, types checkpointTypes) error {
+func (c *compaction) run(ctx context.Context) error {
 	s := c.store
-	h, err := s.readHead(ctx)
+	lastID, err := s.LastID(ctx)
 	if err != nil {
 		return err
 	}
 	var consumers []Consumer
 	if !c.opts.IgnoreConsumers {
-		if consumers, err = s.Consumers(ctx); err != nil {
+		consumers, err = s.Consumers(ctx)
+		if err != nil {
 			return err
 		}
 	}
-	passed := h.lastID // by every consumer
+	c.throttle = throttle{store: s, lastID: lastID}
+	c.passedID = lastID
 	for _, consumer := range consumers {
-		passed = min(passed, consumer.AfterID)
+		c.passedID = min(c.passedID, consumer.AfterID)
 	}
 
-	var newestHeld int64
-	for streams, err := range s.streams(ctx, c.opts.AssetID, types, passed, h.lastID) {
+	args := sqltext.Args{"asset": c.opts.AssetID, "types": c.types, "through_id": lastID}
+	for streams, err := range assetPages(ctx, s, streamsSQL, args, readStream) {
 		if err != nil {
 			return err
 		}
-		var removable, held []span
-		for _, st := range streams {
-			if st.checkpoint > 0 {
-				c.report.Assets++
-				removable = c.appendUnkept(removable, span{st.assetID, st.oldest, min(st.checkpoint-1, st.newest)})
-				held = c.appendUnkept(held, span{st.assetID, max(st.oldest, st.newest+1), st.checkpoint - 1})
-			}
-		}
-		if err := c.remove(ctx, removable); err != nil {
+		if err := c.searchStreams(ctx, streams); err != nil {
 			return err
 		}
-		newest, err := c.newestUntagged(ctx, held)
-		if err != nil {
-			return err
-		}
-		newestHeld = max(newestHeld, newest)
+	}
+	if err := c.deleteCandidates(ctx); err != nil {
+		return err
 	}
 	for _, consumer := range consumers {
-		if consumer.AfterID < newestHeld {
+		if consumer.AfterID < c.newestHeld {
 			c.report.HeldBy = append(c.report.HeldBy, consumer.Name)
 		}
 	}
 	return nil
 }
 
-// appendUnkept appends what is left of sp once the kept versions are cut out.
-func (c *compaction) appendUnkept(spans []span, sp span) []span {
-	kept := c.kept[sp.assetID]
-	slices.Sort(kept)
-	for _, version := range kept {
-		if sp.low <= version && version <= sp.high {
-			if sp.low < version {
-				spans = append(spans, span{sp.assetID, sp.low, version - 1})
-			}
-			sp.low = version + 1
+func (c *compaction) searchStreams(ctx context.Context, streams []stream) error {
+	var spans []span
+	for _, st := range streams {
+		if st.checkpoint > 0 {
+			c.report.Assets++
+		}
+		if st.checkpoint > st.oldest {
+			spans = append(spans, span{st.assetID, st.oldest, st.checkpoint})
 		}
 	}
-	if sp.low <= sp.high {
-		spans = append(spans, sp)
-	}
-	return spans
-}
-
-const untagged = `NOT EXISTS (SELECT 1 FROM {event_tags} AS t WHERE t.asset_id = e.asset_id AND t.version = e.version)`
-
-// removableSQL selects the IDs of up to a number of events in a list of spans.
-// Every step runs it under the log's lock, so a tag or consumer that has
-// appeared since the spans were read still protects its events.
-func (c *compaction) removableSQL() string {
-	sql := `SELECT e.id FROM (` + c.store.selectSpans() + `) AS spans CROSS JOIN {events} AS e WHERE ` + inSpan + ` AND ` + untagged
-	if !c.opts.IgnoreConsumers {
-		sql += ` AND e.id + 0 <= coalesce((SELECT min(after_id) FROM {event_consumers}), 9223372036854775807)`
-	}
-	return sql + ` LIMIT CAST(? AS BIGINT)`
-}
-
-func (c *compaction) remove(ctx context.Context, spans []span) error {
-	s := c.store
-	step := int64(s.engine.Dialect().StepRows)
-	for lot := range s.lots(spans, step, span.width) {
-		list := s.bindSpans(lot)
-		for more := true; more; {
-			var removed int64
-			var err error
-			if c.opts.DryRun {
-				removed, err = queryOne(ctx, s, (*row.Reader).Int,
-					`SELECT count(*) AS removable FROM (`+c.removableSQL()+`) AS removable`, append(list, int64(math.MaxInt64))...)
-			} else {
-				removed, err = c.step(ctx, append(list, step))
-			}
-			if err != nil {
-				return err
-			}
-			c.report.Removed += removed
-			if c.opts.Progress != nil {
-				c.opts.Progress(c.report)
-			}
-			// Only a span too wide to share a lot can outlast a step.
-			more = !c.opts.DryRun && removed == step && lot[0].width() > step
+	for chunk := range c.store.chunkSpans(spans, windowVersions) {
+		if err := c.searchChunk(ctx, chunk); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (c *compaction) step(ctx context.Context, args []any) (int64, error) {
-	s := c.store
-	w := s.newLogWrite()
-	removed := new(int64)
-	w.Add(countRemoved(removed), s.removal(c.removableSQL(), args...)...)
-	if err := s.run(ctx, w); err != nil {
-		return 0, err
-	}
-	return *removed, nil
-}
-
-// removal deletes the events whose IDs a query selects, and adds their number to the head, which moves the epoch.
-func (s *Store) removal(selectIDs string, args ...any) []driver.Statement {
-	return []driver.Statement{
-		s.statement(`SELECT removed FROM {event_log}`),
-		s.statement(`UPDATE {event_log} SET removed = removed + (SELECT count(*) FROM (`+selectIDs+`) AS doomed) RETURNING removed`, args...),
-		s.statement(`DELETE FROM {events} WHERE id IN (`+selectIDs+`)`, args...),
-	}
-}
-
-// countRemoved decodes a removal.
-func countRemoved(count *int64) func([]driver.Rows) error {
-	return func(results []driver.Rows) error {
-		before, after := row.Only(results[0].Values), row.Only(results[1].Values)
-		*count = after.Int() - before.Int()
-		return errors.Join(before.Err(), after.Err())
-	}
-}
-
-// newestUntagged returns the highest ID in spans that no tag protects, or 0.
-func (c *compaction) newestUntagged(ctx context.Context, spans []span) (int64, error) {
-	s := c.store
-	var newest int64
-	for lot := range s.lots(spans, maxPageRows, func(span) int64 { return 1 }) {
-		id, err := queryOne(ctx, s, (*row.Reader).Int, `
-			SELECT coalesce(max((SELECT e.id FROM {events} AS e WHERE `+inSpan+` AND `+untagged+` ORDER BY e.version DESC LIMIT 1)), 0) AS newest
-			FROM (`+s.selectSpans()+`) AS spans`, s.bindSpans(lot)...)
+// searchChunk takes one window for several short spans, and as many as it needs for a long one.
+func (c *compaction) searchChunk(ctx context.Context, chunk []span) error {
+	checkpointed := map[typedAsset]bool{}
+	for {
+		window, err := c.readWindow(ctx, chunk)
 		if err != nil {
-			return 0, err
+			return err
 		}
-		newest = max(newest, id)
+		for _, e := range window {
+			asset := typedAsset{e.AssetID, e.assetType}
+			if checkpointed[asset] {
+				c.consider(e)
+			} else if e.isCheckpoint {
+				checkpointed[asset] = true
+			}
+		}
+		if c.opts.DryRun {
+			c.showProgress()
+		} else if len(c.candidates) >= maxCandidates {
+			if err := c.deleteCandidates(ctx); err != nil {
+				return err
+			}
+		}
+
+		if len(window) == 0 || chunk[0].width() <= windowVersions {
+			return nil
+		}
+		chunk[0].high = window[len(window)-1].Version - 1
+		if chunk[0].width() <= 0 {
+			return nil
+		}
 	}
-	return newest, nil
+}
+
+// consider takes an event that a checkpoint stands for.
+func (c *compaction) consider(e outline) {
+	switch {
+	case c.kept[e.Position]:
+	case e.id > c.passedID:
+		if !e.isProtected {
+			c.newestHeld = max(c.newestHeld, e.id)
+		}
+	case !c.opts.DryRun:
+		c.candidates = append(c.candidates, e.id)
+	case !e.isProtected:
+		c.report.Removed++
+	}
+}
+
+func (c *compaction) showProgress() {
+	if c.opts.Progress != nil {
+		c.opts.Progress(c.report)
+	}
+}
+
+// outline is what the search needs to know of an event.
+type outline struct {
+	Position
+	id                        int64
+	assetType                 string
+	isCheckpoint, isProtected bool
+}
+
+// isProtected is a condition on {events} AS c. With EXISTS, PostgreSQL might read all tags for each statement.
+const isProtected = `(SELECT 1 FROM {event_tags} AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL`
+
+// A window is a range of versions, not a LIMIT, so its cost does not depend on
+// the plan: with a LIMIT, PostgreSQL may read and sort the whole stream each
+// time. It starts at a stored event, and so jumps over what is gone already.
+var windowSQL = catalog.Add("compact: search a window", `
+	WITH windows AS MATERIALIZED (
+		SELECT asset_id, n, (
+			SELECT e.version FROM {events} AS e WHERE e.asset_id = spans.asset_id AND e.version <= spans.high
+			ORDER BY e.version DESC LIMIT 1) AS top
+		FROM :spans(asset_id TEXT, n BIGINT, high BIGINT) AS spans
+	)
+	SELECT windows.n, c.version, c.id, c.asset_type,
+		CASE WHEN `+isCheckpoint+` THEN 1 ELSE 0 END AS is_checkpoint,
+		CASE WHEN `+isProtected+` THEN 1 ELSE 0 END AS is_protected
+	FROM windows CROSS JOIN {events} AS c
+	WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version > windows.top - CAST(:versions AS BIGINT)`)
+
+// readWindow returns the newest events of each span, from the newest to the oldest.
+func (c *compaction) readWindow(ctx context.Context, chunk []span) ([]outline, error) {
+	args := sqltext.Args{"spans": spanList(chunk), "types": c.types, "versions": windowVersions}
+	window, err := selectAll(ctx, c.store, windowSQL, args, func(r *row.Reader) outline {
+		assetID := chunk[r.Index(len(chunk))].assetID
+		return outline{Position: Position{assetID, r.Int()}, id: r.Int(), assetType: r.Text(), isCheckpoint: r.Int() == 1, isProtected: r.Int() == 1}
+	})
+	slices.SortFunc(window, func(a, b outline) int { return cmp.Compare(b.id, a.id) })
+	return window, err
 }

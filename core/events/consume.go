@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/daybook/daybook/core/internal/check"
@@ -65,10 +64,16 @@ func (s *Store) CatchUp(ctx context.Context, name string, handler Handler, opts 
 		return 0, err
 	}
 	target, err := s.LastID(ctx)
-	for caughtUp := false; err == nil && !caughtUp && c.cursor.afterID < target; {
-		caughtUp, err = c.step(ctx)
+	if err != nil {
+		return 0, err
 	}
-	return c.handled, err
+	for c.cursor.afterID < target {
+		caughtUp, err := c.step(ctx)
+		if err != nil || caughtUp {
+			return c.handled, err
+		}
+	}
+	return c.handled, nil
 }
 
 // consumption is one running copy of a consumer.
@@ -99,10 +104,8 @@ func (s *Store) newConsumption(ctx context.Context, name string, handler Handler
 	if err := s.admit(problems...); err != nil {
 		return nil, err
 	}
-	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f}, s.createConsumer(ctx, name)
+	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f}, s.ensureConsumer(ctx, name)
 }
-
-var errCursorMoved = errors.New("the consumer's cursor has moved")
 
 // step handles at most one page.
 func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
@@ -119,7 +122,7 @@ func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 	}
 	page, err := c.tail.next(ctx)
 	if err == nil && c.tail.cursor != c.cursor.afterID {
-		err = c.apply(ctx, page)
+		err = c.apply(ctx, page, c.tail.cursor)
 	}
 	if err == nil {
 		return c.tail.caughtUp, nil
@@ -129,41 +132,4 @@ func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 		return false, nil
 	}
 	return false, err
-}
-
-// apply commits the handler's statements, if the cursor is still where the page was read from.
-func (c *consumption) apply(ctx context.Context, page []Event) error {
-	s := c.store
-	var statements []driver.Statement
-	if len(page) > 0 {
-		var err error
-		if statements, err = c.handler(ctx, page); err == nil {
-			statements, err = s.engine.CheckCallers(statements)
-		}
-		if err != nil {
-			c.handlerFailed = true
-			return c.pageError(err)
-		}
-	}
-
-	w := s.engine.NewWrite()
-	w.LockNames(s.consumerLock(c.name))
-	w.Guard(s.statement(`
-		SELECT 'moved' WHERE NOT EXISTS (
-			SELECT 1 FROM {event_consumers} WHERE name = ? AND after_id = CAST(? AS BIGINT) AND generation = CAST(? AS BIGINT))`,
-		c.name, c.cursor.afterID, c.cursor.generation),
-		func(context.Context, string) error { return errCursorMoved })
-	w.Add(nil, statements...)
-	w.Add(nil, s.statement(`UPDATE {event_consumers} SET after_id = CAST(? AS BIGINT), updated_at = CAST(? AS BIGINT) WHERE name = ?`,
-		c.tail.cursor, s.now().UnixMilli(), c.name))
-	if err := s.runUnwrapped(ctx, w); err != nil {
-		return c.pageError(err)
-	}
-	c.cursor.afterID = c.tail.cursor
-	c.handled += int64(len(page))
-	return nil
-}
-
-func (c *consumption) pageError(err error) error {
-	return fmt.Errorf("events: consumer %q, handling events %d to %d: %w", c.name, c.cursor.afterID+1, c.tail.cursor, err)
 }

@@ -2,6 +2,7 @@ package events
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -9,7 +10,22 @@ import (
 	"github.com/daybook/daybook/core/internal/check"
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
+	"github.com/daybook/daybook/driver"
 )
+
+// Two locks guard a cursor where write transactions can overlap.
+//
+// The consumer's own lock is held while a page commits, and so for as long as
+// the handler's SQL takes. Whatever changes an existing cursor takes it.
+//
+// The log's lock is needed for a cursor to appear or to go back. Otherwise a step
+// of compaction that is under way could remove what the consumer is then promised.
+//
+// A write that needs both takes the consumer's first and the log's last, just
+// before it commits. A step that came earlier is then over, and a later one sees
+// the new cursor. No write waits for a consumer while it holds the log, so a
+// handler's SQL that is blocked holds up its own consumer and nothing else.
 
 // Consumer is where a named consumer stands.
 type Consumer struct {
@@ -19,12 +35,27 @@ type Consumer struct {
 	UpdatedAt time.Time `json:"updatedAt"` // when the cursor last moved
 }
 
+var listConsumersSQL = catalog.Add("consumers: list", `
+	SELECT name, after_id, (SELECT last_id FROM {event_log}) - after_id AS behind, updated_at FROM {event_consumers} ORDER BY name`)
+
 // Consumers returns the named consumers, in the order of their names.
 func (s *Store) Consumers(ctx context.Context) ([]Consumer, error) {
-	return queryAll(ctx, s, func(r *row.Reader) Consumer {
+	return selectAll(ctx, s, listConsumersSQL, nil, func(r *row.Reader) Consumer {
 		return Consumer{Name: r.Text(), AfterID: r.Int(), Lag: r.Int(), UpdatedAt: r.Time()}
-	}, `SELECT name, after_id, (SELECT last_id FROM {event_log}) - after_id AS behind, updated_at FROM {event_consumers} ORDER BY name`)
+	})
 }
+
+var (
+	// Write.LockLog would take the log's lock before the consumer's. This takes it after.
+	lockLogLastSQL = catalog.Add("consumers: lock the log", `UPDATE {event_log} SET last_id = last_id`)
+
+	resetConsumerSQL = catalog.Add("consumers: reset", `
+		INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
+		SELECT CAST(:name AS TEXT), CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT)
+		FROM {event_log} WHERE last_id >= CAST(:after_id AS BIGINT)
+		ON CONFLICT (name) DO UPDATE SET after_id = excluded.after_id, generation = excluded.generation, updated_at = excluded.updated_at
+		RETURNING after_id`)
+)
 
 // ResetConsumer moves a consumer's cursor, so that its next event is the first
 // after afterID, and creates the consumer if need be. Running copies continue
@@ -34,62 +65,75 @@ func (s *Store) ResetConsumer(ctx context.Context, name string, afterID int64) e
 	if err := s.admit(check.Name("consumer name", name), check.NotNegative("AfterID", afterID)); err != nil {
 		return err
 	}
-	changed, err := s.change(ctx, s.newConsumerWrite(name), `
-		INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
-		SELECT CAST(? AS TEXT), CAST(? AS BIGINT), CAST(? AS BIGINT), CAST(? AS BIGINT) FROM {event_log} WHERE last_id >= CAST(? AS BIGINT)
-		ON CONFLICT (name) DO UPDATE SET after_id = excluded.after_id, generation = excluded.generation, updated_at = excluded.updated_at
-		RETURNING after_id`,
-		name, afterID, newGeneration(), s.now().UnixMilli(), afterID)
-	if err != nil {
+	var moved bool
+	w := s.newConsumerWrite(name)
+	w.Add(func(results []driver.Rows) error {
+		moved = len(results[0].Values) > 0
+		return nil
+	}, s.bind(resetConsumerSQL, s.newCursorArgs(name, afterID)), s.bind(lockLogLastSQL, nil))
+	if err := s.run(ctx, w); err != nil {
 		return err
 	}
-	if changed == 0 {
+	if !moved {
 		return fmt.Errorf("%w: the log has not reached ID %d", ErrNotFound, afterID)
 	}
 	s.wakeFollowers()
 	return nil
 }
 
-// DeleteConsumer reports whether the consumer existed. Running copies end, and compaction no longer waits for it.
+var deleteConsumerSQL = catalog.Add("consumers: delete", `DELETE FROM {event_consumers} WHERE name = :name RETURNING after_id`)
+
+// DeleteConsumer reports whether the consumer existed. Running copies end, and compaction stops waiting for it.
 func (s *Store) DeleteConsumer(ctx context.Context, name string) (bool, error) {
 	if err := s.admit(check.Name("consumer name", name)); err != nil {
 		return false, err
 	}
-	changed, err := s.change(ctx, s.newConsumerWrite(name), `DELETE FROM {event_consumers} WHERE name = ? RETURNING after_id`, name)
+	changed, err := s.changeRows(ctx, s.newConsumerWrite(name), deleteConsumerSQL, sqltext.Args{"name": name})
 	if changed > 0 {
 		s.wakeFollowers()
 	}
 	return changed > 0, err
 }
 
-// createConsumer leaves an existing consumer as it is.
-func (s *Store) createConsumer(ctx context.Context, name string) error {
+var createConsumerSQL = catalog.Add("consumers: create", `
+	INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
+	VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
+	ON CONFLICT (name) DO NOTHING`)
+
+// ensureConsumer creates a consumer at the start of the log. For one that exists, it only reads.
+func (s *Store) ensureConsumer(ctx context.Context, name string) error {
+	_, err := s.readCursor(ctx, name)
+	if !errors.Is(err, ErrNotFound) {
+		return err
+	}
 	w := s.newConsumerWrite(name)
-	w.Add(nil, s.statement(`
-		INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
-		VALUES (?, 0, CAST(? AS BIGINT), CAST(? AS BIGINT)) ON CONFLICT (name) DO NOTHING`,
-		name, newGeneration(), s.now().UnixMilli()))
+	w.Add(nil, s.bind(createConsumerSQL, s.newCursorArgs(name, 0)), s.bind(lockLogLastSQL, nil))
 	w.Repeatable = true
 	return s.run(ctx, w)
 }
 
-// newConsumerWrite excludes the consumer's running copies, and compaction, which must not miss a cursor that goes back.
+// newConsumerWrite returns a write that no page of the consumer commits beside.
 func (s *Store) newConsumerWrite(name string) *engine.Write {
-	w := s.newLogWrite()
-	w.LockNames(s.consumerLock(name))
+	w := s.engine.NewWrite()
+	w.LockNames("consumer\x00" + s.logTable + "\x00" + name)
+	w.MayBlock()
 	return w
 }
 
-func (s *Store) consumerLock(name string) string { return "consumer\x00" + s.logTable + "\x00" + name }
+func (s *Store) newCursorArgs(name string, afterID int64) sqltext.Args {
+	return sqltext.Args{"name": name, "after_id": afterID, "generation": newGeneration(), "now": s.now().UnixMilli()}
+}
 
 // newGeneration stays exact in a driver that returns integers as float64.
 func newGeneration() int64 { return rand.Int64N(1 << 53) }
 
+// cursor is a consumer's place. Its generation changes with each reset, even one to the same ID.
 type cursor struct{ afterID, generation int64 }
 
+var readCursorSQL = catalog.Add("consumers: read a cursor", `SELECT after_id, generation FROM {event_consumers} WHERE name = :name`)
+
 func (s *Store) readCursor(ctx context.Context, name string) (cursor, error) {
-	found, err := queryAll(ctx, s, func(r *row.Reader) cursor { return cursor{r.Int(), r.Int()} },
-		`SELECT after_id, generation FROM {event_consumers} WHERE name = ?`, name)
+	found, err := selectAll(ctx, s, readCursorSQL, sqltext.Args{"name": name}, func(r *row.Reader) cursor { return cursor{r.Int(), r.Int()} })
 	if err != nil {
 		return cursor{}, err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/engine"
-	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/schema"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
@@ -45,6 +44,7 @@ type shared struct {
 	types      payloadTypes
 	expanded   sync.Map     // SQL templates with this prefix filled in
 	seenEpoch  atomic.Int64 // an epoch that the log has reached; see listOldestFirst
+	searched   searchedStreams
 	listeners  listeners
 	rejections subscribers[func(error, Input)]
 
@@ -164,31 +164,6 @@ func (s *shared) statement(template string, args ...any) driver.Statement {
 	return engine.Statement(s.sql(template), args...)
 }
 
-func (s *Store) query(ctx context.Context, template string, args ...any) ([][]any, error) {
-	if err := s.checkOpen(); err != nil {
-		return nil, err
-	}
-	rows, err := s.engine.Query(ctx, s.sql(template), args...)
-	if err != nil {
-		return nil, fmt.Errorf("events: %w", err)
-	}
-	return rows, nil
-}
-
-func queryAll[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, template string, args ...any) ([]T, error) {
-	rows, err := s.query(ctx, template, args...)
-	if err != nil {
-		return nil, err
-	}
-	return decodeAll(rows, decode)
-}
-
-// queryOne is for a query that always gives one row.
-func queryOne[T any](ctx context.Context, s *Store, decode func(*row.Reader) T, template string, args ...any) (T, error) {
-	all, err := queryAll(ctx, s, decode, template, args...)
-	return onlyRow(all, err)
-}
-
 // newLogWrite returns a write that no append, tag or compaction step runs beside.
 func (s *Store) newLogWrite() *engine.Write {
 	w := s.engine.NewWrite()
@@ -210,19 +185,6 @@ func (s *Store) runUnwrapped(ctx context.Context, w *engine.Write) error {
 	}
 	defer s.writing.Done()
 	return s.engine.Run(ctx, w)
-}
-
-// change runs w with one more statement, and returns how many rows that returned.
-func (s *Store) change(ctx context.Context, w *engine.Write, template string, args ...any) (int64, error) {
-	var changed int
-	w.Add(func(results []driver.Rows) error {
-		changed = len(results[0].Values)
-		return nil
-	}, s.statement(template, args...))
-	if err := s.run(ctx, w); err != nil {
-		return 0, err
-	}
-	return int64(changed), nil
 }
 
 // changeRows runs w with one more statement, and returns how many rows that returned.

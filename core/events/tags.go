@@ -7,6 +7,7 @@ import (
 
 	"github.com/daybook/daybook/core/internal/check"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -36,6 +37,21 @@ func readTag(r *row.Reader) Tag {
 	return Tag{AssetID: r.Text(), Name: r.Text(), Message: r.Text(), Version: r.Int(), Actor: readActor(r), CreatedAt: r.Time()}
 }
 
+// Both run under the log's lock, so the event cannot be removed between them, and no
+// other tag can take the ID. A refusal raises no error: one of them gives no row.
+var (
+	tagTargetSQL = catalog.Add("tags: find the event", `
+		SELECT id FROM {events} WHERE asset_id = :asset AND version = CAST(:version AS BIGINT)`)
+
+	createTagSQL = catalog.Add("tags: create", `
+		INSERT INTO {event_tags} (id, `+tagColumns+`)
+		SELECT (SELECT coalesce(max(id), 0) + 1 FROM {event_tags}), asset_id, CAST(:name AS TEXT), CAST(:message AS TEXT), version,
+			CAST(:actor_type AS TEXT), CAST(:actor_name AS TEXT), CAST(:now AS BIGINT)
+		FROM {events} WHERE asset_id = :asset AND version = CAST(:version AS BIGINT)
+		ON CONFLICT (asset_id, name) DO NOTHING
+		RETURNING id`)
+)
+
 // CreateTag tags a stored event. It returns a [*UnknownEventError] if there is
 // no such event, or else a [*TagConflictError] if the asset has a tag of that name.
 func (s *Store) CreateTag(ctx context.Context, in TagInput) (Tag, error) {
@@ -50,24 +66,18 @@ func (s *Store) CreateTag(ctx context.Context, in TagInput) (Tag, error) {
 	}
 	tag := Tag{AssetID: in.AssetID, Name: in.Name, Message: in.Message, Version: in.Version, Actor: in.Actor, CreatedAt: s.now()}
 
-	const target = `FROM {events} WHERE asset_id = ? AND version = CAST(? AS BIGINT)`
+	args := sqltext.Args{
+		"asset": in.AssetID, "version": in.Version, "name": in.Name, "message": in.Message,
+		"actor_type": in.Actor.Type, "actor_name": in.Actor.name(), "now": tag.CreatedAt.UnixMilli(),
+	}
 	var exists, created bool
 	w := s.newLogWrite()
 	w.Add(func(results []driver.Rows) error {
 		exists, created = len(results[0].Values) > 0, len(results[1].Values) > 0
 		return nil
-	},
-		s.statement(`SELECT id `+target, in.AssetID, in.Version),
-		s.statement(`
-			INSERT INTO {event_tags} (id, `+tagColumns+`)
-			SELECT (SELECT coalesce(max(id), 0) + 1 FROM {event_tags}),
-				asset_id, CAST(? AS TEXT), CAST(? AS TEXT), version, CAST(? AS TEXT), CAST(? AS TEXT), CAST(? AS BIGINT)
-			`+target+`
-			ON CONFLICT (asset_id, name) DO NOTHING
-			RETURNING id`,
-			in.Name, in.Message, in.Actor.Type, in.Actor.name(), tag.CreatedAt.UnixMilli(), in.AssetID, in.Version),
-	)
-	switch err := s.run(ctx, w); {
+	}, s.bind(tagTargetSQL, args), s.bind(createTagSQL, args))
+	err := s.run(ctx, w)
+	switch {
 	case err != nil:
 		return Tag{}, err
 	case !exists:
@@ -78,12 +88,14 @@ func (s *Store) CreateTag(ctx context.Context, in TagInput) (Tag, error) {
 	return tag, nil
 }
 
+var getTagSQL = catalog.Add("tags: get", `SELECT `+tagColumns+` FROM {event_tags} WHERE asset_id = :asset AND name = :name`)
+
 // GetTag returns a tag, or [ErrNotFound].
 func (s *Store) GetTag(ctx context.Context, assetID, name string) (Tag, error) {
 	if err := s.admit(check.Name("asset ID", assetID), check.Name("tag name", name)); err != nil {
 		return Tag{}, err
 	}
-	found, err := queryAll(ctx, s, readTag, `SELECT `+tagColumns+` FROM {event_tags} WHERE asset_id = ? AND name = ?`, assetID, name)
+	found, err := selectAll(ctx, s, getTagSQL, sqltext.Args{"asset": assetID, "name": name}, readTag)
 	if err != nil {
 		return Tag{}, err
 	}
@@ -92,6 +104,11 @@ func (s *Store) GetTag(ctx context.Context, assetID, name string) (Tag, error) {
 	}
 	return found[0], nil
 }
+
+var listTagsSQL = catalog.Add("tags: list", `
+	SELECT id, `+tagColumns+` FROM {event_tags}
+	WHERE {if asset} asset_id = :asset AND {end} id > CAST(:after_id AS BIGINT)
+	ORDER BY id LIMIT CAST(:limit AS BIGINT)`)
 
 // ListTags returns an asset's tags, or for "" every asset's, in the order of their creation.
 func (s *Store) ListTags(ctx context.Context, assetID string) ([]Tag, error) {
@@ -103,28 +120,26 @@ func (s *Store) ListTags(ctx context.Context, assetID string) ([]Tag, error) {
 		lastID = r.Int()
 		return readTag(r)
 	}
-	filter, filterArgs := "", []any{}
-	if assetID != "" {
-		filter, filterArgs = "asset_id = ? AND ", []any{assetID}
-	}
-	for tags := []Tag{}; ; {
-		page, err := queryAll(ctx, s, readNext,
-			`SELECT id, `+tagColumns+` FROM {event_tags} WHERE `+filter+`id > CAST(? AS BIGINT) ORDER BY id LIMIT CAST(? AS BIGINT)`,
-			append(filterArgs, lastID, int64(tagPageRows))...)
+	tags := []Tag{}
+	for {
+		page, err := selectAll(ctx, s, listTagsSQL, sqltext.Args{"asset": assetID, "after_id": lastID, "limit": tagPageRows}, readNext)
 		if err != nil {
 			return nil, err
 		}
-		if tags = append(tags, page...); len(page) < tagPageRows {
+		tags = append(tags, page...)
+		if len(page) < tagPageRows {
 			return tags, nil
 		}
 	}
 }
+
+var deleteTagSQL = catalog.Add("tags: delete", `DELETE FROM {event_tags} WHERE asset_id = :asset AND name = :name RETURNING id`)
 
 // DeleteTag reports whether the tag existed. Its event stays until the next compaction.
 func (s *Store) DeleteTag(ctx context.Context, assetID, name string) (bool, error) {
 	if err := s.admit(check.Name("asset ID", assetID), check.Name("tag name", name)); err != nil {
 		return false, err
 	}
-	changed, err := s.change(ctx, s.newLogWrite(), `DELETE FROM {event_tags} WHERE asset_id = ? AND name = ? RETURNING id`, assetID, name)
+	changed, err := s.changeRows(ctx, s.newLogWrite(), deleteTagSQL, sqltext.Args{"asset": assetID, "name": name})
 	return changed > 0, err
 }

@@ -1,11 +1,17 @@
 package events
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/core/internal/transfer"
 )
 
@@ -42,18 +48,31 @@ var keyedContent = &transfer.Table{
 	},
 }
 
+const totalsSQL = `
+	SELECT CAST((SELECT last_id FROM {event_log}) AS TEXT) AS last_id,
+		CAST((SELECT removed FROM {event_log}) AS TEXT) AS removed,
+		CAST(coalesce((SELECT max(id) FROM {events}), 0) AS TEXT) AS newest,
+		CAST(coalesce(sum(events), 0) AS TEXT) AS events,
+		CAST(coalesce(sum(CASE WHEN version BETWEEN 1 AND id THEN version END), 0) AS TEXT) AS versions
+	FROM (SELECT count(*) AS events, max(version) AS version, max(id) AS id FROM {events} GROUP BY asset_id) AS streams`
+
+// totals is the log's head, beside what its events add up to.
+type totals struct {
+	lastID, removed  int64
+	newestID, stored int64
+
+	// versions is the sum of the assets' newest versions. Versions have no holes,
+	// and an asset's newest event is never removed, so it equals lastID.
+	versions int64
+}
+
+func readTotals(r *row.Reader) totals {
+	return totals{lastID: r.Int(), removed: r.Int(), newestID: r.Int(), stored: r.Int(), versions: r.Int()}
+}
+
 var logRules = []transfer.Rule{
-	{
-		// Versions have no holes and an asset's newest event is never removed, so the newest versions add up to the head.
-		SQL: `
-			SELECT CAST((SELECT last_id FROM {event_log}) AS TEXT) AS last_id,
-				CAST((SELECT removed FROM {event_log}) AS TEXT) AS removed,
-				CAST(coalesce((SELECT max(id) FROM {events}), 0) AS TEXT) AS newest,
-				CAST(coalesce(sum(events), 0) AS TEXT) AS events,
-				CAST(coalesce(sum(CASE WHEN version BETWEEN 1 AND id THEN version END), 0) AS TEXT) AS versions
-			FROM (SELECT count(*) AS events, max(version) AS version, max(id) AS id FROM {events} GROUP BY asset_id) AS streams`,
-		Judge: judgeHead,
-	},
+	{SQL: totalsSQL, Judge: judgeHead},
+	{Warn: warnOfSharedIDs},
 	{
 		Over: eventRecords,
 		SQL: `
@@ -113,16 +132,50 @@ func judgeHead(r *row.Reader) []transfer.Fault {
 	if r.Null() {
 		return transfer.Faultf(headLabel, headMissing)
 	}
-	lastID, removed, newest, stored, versions := r.Int(), r.Int(), r.Int(), r.Int(), r.Int()
+	t := readTotals(r)
 	var faults []transfer.Fault
-	if newest != lastID {
-		faults = append(faults, transfer.Faultf(headLabel, "its head is at ID %d, but the newest event is %d", lastID, newest)...)
+	if t.newestID != t.lastID {
+		faults = append(faults, transfer.Faultf(headLabel, "its head is at ID %d, but the newest event is %d", t.lastID, t.newestID)...)
 	}
-	if stored+removed != lastID {
-		faults = append(faults, transfer.Faultf(headLabel, "its head is at ID %d, but %d events are stored and %d were removed", lastID, stored, removed)...)
+	if t.stored+t.removed != t.lastID {
+		faults = append(faults, transfer.Faultf(headLabel, "its head is at ID %d, but %d events are stored and %d were removed", t.lastID, t.stored, t.removed)...)
 	}
-	if versions != lastID {
-		faults = append(faults, transfer.Faultf(headLabel, "its head is at ID %d, but the assets' newest versions add up to %d", lastID, versions)...)
+	if t.versions != t.lastID {
+		faults = append(faults, transfer.Faultf(headLabel, "its head is at ID %d, but the assets' newest versions add up to %d", t.lastID, t.versions)...)
 	}
 	return faults
+}
+
+// maxSharedIDs is how many asset IDs with several asset types a verification names.
+const maxSharedIDs = 10
+
+const sharedIDsSQL = `
+	SELECT DISTINCT asset_id, asset_type FROM {events} WHERE asset_id IN (
+		SELECT asset_id FROM {events} GROUP BY asset_id HAVING min(asset_type) <> max(asset_type)
+		ORDER BY asset_id LIMIT CAST(:limit AS BIGINT))
+	ORDER BY asset_id, asset_type`
+
+// warnOfSharedIDs names the streams that hold several asset types. That is allowed, but seldom meant.
+func warnOfSharedIDs(ctx context.Context, s transfer.Store) ([]string, error) {
+	rows, err := s.Query(ctx, sharedIDsSQL, sqltext.Args{"limit": maxSharedIDs + 1})
+	if err != nil {
+		return nil, err
+	}
+	assets, err := row.All(rows, func(r *row.Reader) typedAsset { return typedAsset{r.Text(), r.Text()} })
+	if err != nil {
+		return nil, err
+	}
+	types := map[string][]string{}
+	for _, asset := range assets {
+		types[asset.assetID] = append(types[asset.assetID], strconv.Quote(asset.assetType))
+	}
+	var warnings []string
+	for _, assetID := range slices.Sorted(maps.Keys(types)) {
+		if len(warnings) == maxSharedIDs {
+			return append(warnings, "more assets have events of several asset types"), nil
+		}
+		warnings = append(warnings, fmt.Sprintf("asset %q has events of several asset types (%.2000s), which share its versions and are erased together",
+			assetID, strings.Join(types[assetID], ", ")))
+	}
+	return warnings, nil
 }

@@ -38,16 +38,18 @@ func (s *State) version(assetID string) int64 {
 	return 0
 }
 
-// checkpoints returns the version of the newest checkpoint of each asset that has one. "" is every asset.
-func (s *State) checkpoints(assetID string, types []string) map[string]int64 {
-	newest := map[string]int64{}
+// checkpoints returns the version of the newest checkpoint for each asset ID and asset type that has one. "" is every asset.
+func (s *State) checkpoints(assetID string, types []string) map[pair]int64 {
+	newest := map[pair]int64{}
 	for _, e := range s.events {
 		if selects(e, assetID, "") && slices.Contains(types, e.Type) {
-			newest[e.AssetID] = e.Version
+			newest[typedAsset(e)] = e.Version
 		}
 	}
 	return newest
 }
+
+func typedAsset(e *events.Event) pair { return pair{e.AssetID, e.AssetType} }
 
 func selects(e *events.Event, assetID, typePrefix string) bool {
 	return (assetID == "" || e.AssetID == assetID) && strings.HasPrefix(e.Type, typePrefix)
@@ -102,9 +104,11 @@ func (s *State) ListAll(_ context.Context, o events.ListOptions) ([]events.Event
 
 // ListFromCheckpoints is events.Store.ListFromCheckpoints.
 func (s *State) ListFromCheckpoints(_ context.Context, o events.CheckpointOptions) ([]events.Event, error) {
-	if !areOptionalNames(o.AssetID, o.TypePrefix) || !areNames(o.CheckpointTypes...) {
+	if !areOptionalNames(o.AssetID, o.TypePrefix, o.AssetType) || !areNames(o.CheckpointTypes...) {
 		return nil, events.ErrInvalidInput
 	}
 	from := s.checkpoints(o.AssetID, o.CheckpointTypes)
-	return s.filter(func(e *events.Event) bool { return selects(e, o.AssetID, o.TypePrefix) && e.Version >= from[e.AssetID] }), nil
+	return s.filter(func(e *events.Event) bool {
+		return selects(e, o.AssetID, o.TypePrefix) && e.Version >= from[typedAsset(e)] && (o.AssetType == "" || e.AssetType == o.AssetType)
+	}), nil
 }

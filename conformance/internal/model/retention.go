@@ -123,16 +123,29 @@ func (s *State) Compact(_ context.Context, o events.CompactOptions) (events.Comp
 	return report, nil
 }
 
-// PartlyCompacted returns the states that a compaction of one asset can leave when it
-// races with other writes, by the number of events that it removed: it may
-// have missed the newest checkpoint, and so have stopped short.
-func (s *State) PartlyCompacted(o events.CompactOptions) []*State {
+// PartlyCompacted returns the states that a compaction of one asset can leave when it races
+// with other writes, by the number of events that it removed. For each asset
+// type, it may have missed the newest checkpoint, and so have stopped short.
+func (s *State) PartlyCompacted(o events.CompactOptions) map[int64][]*State {
 	removable, _ := s.planCompaction(o)
-	states := []*State{s}
-	for n := range removable {
+	byType := map[string][]*events.Event{}
+	for _, e := range removable {
+		byType[e.AssetType] = append(byType[e.AssetType], e)
+	}
+	choices := [][]*events.Event{nil}
+	for _, ofType := range byType {
+		for _, others := range slices.Clone(choices) {
+			for n := range ofType {
+				choices = append(choices, slices.Concat(others, ofType[:n+1]))
+			}
+		}
+	}
+	states := map[int64][]*State{0: {s}}
+	for _, removed := range choices[1:] {
 		next := s.Clone()
-		next.remove(removable[:n+1])
-		states = append(states, next)
+		next.remove(removed)
+		count := int64(len(removed))
+		states[count] = append(states[count], next)
 	}
 	return states
 }
@@ -146,7 +159,7 @@ func (s *State) planCompaction(o events.CompactOptions) (removable []*events.Eve
 	holders := map[string]bool{}
 	for _, e := range s.events {
 		tagged := slices.ContainsFunc(s.tags, func(t events.Tag) bool { return t.AssetID == e.AssetID && t.Version == e.Version })
-		if e.Version >= checkpoints[e.AssetID] || tagged || slices.Contains(o.Keep, events.Position{AssetID: e.AssetID, Version: e.Version}) {
+		if e.Version >= checkpoints[typedAsset(e)] || tagged || slices.Contains(o.Keep, events.Position{AssetID: e.AssetID, Version: e.Version}) {
 			continue
 		}
 		held := false
@@ -159,7 +172,11 @@ func (s *State) planCompaction(o events.CompactOptions) (removable []*events.Eve
 			removable = append(removable, e)
 		}
 	}
+	assets := map[string]bool{}
+	for asset := range checkpoints {
+		assets[asset.scope] = true
+	}
 	return removable, events.CompactReport{
-		Removed: int64(len(removable)), Assets: int64(len(checkpoints)), HeldBy: slices.Sorted(maps.Keys(holders)),
+		Removed: int64(len(removable)), Assets: int64(len(assets)), HeldBy: slices.Sorted(maps.Keys(holders)),
 	}
 }

@@ -29,6 +29,7 @@ var eventActions = []action{
 	{3, 2, func(g *generator) call {
 		return call1("ListFromCheckpoints", stores.ListFromCheckpoints, events.CheckpointOptions{
 			CheckpointTypes: g.checkpointTypes(), AssetID: sometimes(g, 2, g.name(g.assets)), TypePrefix: g.typePrefix(),
+			AssetType: sometimes(g, 3, g.assetType()),
 		})
 	}},
 	{4, 4, func(g *generator) call {
@@ -90,6 +91,14 @@ func (g *generator) eventID() int64 {
 
 func (g *generator) consumer() string { return g.name(g.labels[:2]) }
 
+// assetType is mostly the same, so that checkpoints have events to stand for.
+func (g *generator) assetType() string {
+	if g.oneIn(4) {
+		return g.name(g.labels)
+	}
+	return g.name(g.labels[:1])
+}
+
 func (g *generator) typePrefix() string {
 	name := []rune(pick(g, g.types...))
 	return spoilt(g, sometimes(g, 3, string(name[:1+g.below(len(name))])), badNames...)
@@ -109,7 +118,7 @@ func (g *generator) actor() events.Actor {
 
 func (g *generator) input() events.Input {
 	asset, version := g.stream()
-	in := events.Input{AssetType: g.name(g.labels), AssetID: asset, Type: g.name(g.types), Data: g.payload(), Actor: g.actor()}
+	in := events.Input{AssetType: g.assetType(), AssetID: asset, Type: g.name(g.types), Data: g.payload(), Actor: g.actor()}
 	if g.oneIn(4) {
 		in.Metadata = map[string]string{g.name(g.labels): g.name(g.labels)}
 	}
@@ -121,7 +130,7 @@ func (g *generator) input() events.Input {
 		in.IdempotencyKey = g.name(g.labels[n : n+1])
 		// A key mostly comes with the same content, so that replays are common.
 		if !g.oneIn(5) {
-			in.AssetType, in.Type, in.Data = g.labels[n], g.types[n], payloads[n]
+			in.AssetType, in.Type, in.Data = g.labels[n/3], g.types[n], payloads[n]
 		}
 	}
 	return in

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -54,9 +55,10 @@ func outcomes(w world, r *record) []*model.State {
 		options, _ := r.call.args[0].(events.CompactOptions)
 		states := w.state.PartlyCompacted(options)
 		if r.inDoubt() {
-			return states[1:]
+			delete(states, 0)
+			return slices.Concat(slices.Collect(maps.Values(states))...)
 		}
-		return states[min(int(report.Removed), len(states)):min(int(report.Removed)+1, len(states))]
+		return states[report.Removed]
 	}
 
 	next := w.state

@@ -96,6 +96,100 @@ WITH RECURSIVE blocks (block) AS (
 		ORDER BY c.created_at LIMIT 1) IS NULL)
 SELECT /* if newestFirst */ min(block) /* else */ max(block) /* end */ AS block FROM blocks;
 
+-- checkpoints: events of spans
+SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
+	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
+	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data
+FROM (SELECT * FROM (SELECT unnest(CAST(:spans.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:spans.low AS BIGINT[])) AS low, unnest(CAST(:spans.high AS BIGINT[])) AS high) AS bound WHERE asset_id || '' = asset_id) AS spans CROSS JOIN daybook_events AS e
+WHERE e.asset_id = spans.asset_id AND e.version BETWEEN spans.low AND spans.high;
+
+-- checkpoints: one short tail
+SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
+	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
+	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data
+FROM daybook_events AS e
+WHERE e.asset_id = :asset AND e.version >= coalesce((
+	/* if asset_type */
+	SELECT c.version
+	FROM daybook_events AS c WHERE c.asset_type = :asset_type AND
+	/* else */
+	SELECT CASE WHEN (
+		SELECT o.version FROM daybook_events AS o
+		WHERE o.asset_id = c.asset_id AND o.asset_type <> c.asset_type AND o.version < c.version AND o.version > coalesce((
+			SELECT k.version FROM daybook_events AS k
+			WHERE k.id = CAST(:searched_id AS BIGINT) AND k.asset_id || '' = c.asset_id AND k.asset_type = c.asset_type), 0)
+		ORDER BY o.version LIMIT 1) IS NULL THEN c.version END
+	FROM daybook_events AS c WHERE
+	/* end */
+		c.asset_id = :asset AND (c.event_type IN (SELECT name FROM (SELECT * FROM (SELECT unnest(CAST(:types.name AS TEXT[])) AS name) AS bound WHERE name || '' = name) AS types)) IS TRUE
+	ORDER BY c.version DESC LIMIT 1), 0)
+ORDER BY e.version LIMIT CAST(:limit AS BIGINT);
+
+-- compact: count the listed events
+UPDATE daybook_event_log SET removed = removed + CAST(:sign AS BIGINT) * (
+	SELECT count(*) FROM (SELECT * FROM (SELECT unnest(CAST(:ids.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS listed CROSS JOIN daybook_events AS e WHERE e.id = listed.id)
+RETURNING removed;
+
+-- compact: delete the listed events
+DELETE FROM daybook_events AS c
+WHERE c.id IN (
+	SELECT id FROM (SELECT * FROM (SELECT unnest(CAST(:ids.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS listed
+	/* if not ignore_consumers */
+	WHERE id <= coalesce((SELECT min(after_id) FROM daybook_event_consumers), id)
+	/* end */
+) AND NOT ((SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL);
+
+-- compact: read the head
+SELECT last_id, removed FROM daybook_event_log;
+
+-- compact: search a window
+WITH windows AS MATERIALIZED (
+	SELECT asset_id, n, (
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = spans.asset_id AND e.version <= spans.high
+		ORDER BY e.version DESC LIMIT 1) AS top
+	FROM (SELECT * FROM (SELECT unnest(CAST(:spans.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:spans.n AS BIGINT[])) AS n, unnest(CAST(:spans.high AS BIGINT[])) AS high) AS bound WHERE asset_id || '' = asset_id) AS spans
+)
+SELECT windows.n, c.version, c.id, c.asset_type,
+	CASE WHEN (c.event_type IN (SELECT name FROM (SELECT * FROM (SELECT unnest(CAST(:types.name AS TEXT[])) AS name) AS bound WHERE name || '' = name) AS types)) IS TRUE THEN 1 ELSE 0 END AS is_checkpoint,
+	CASE WHEN (SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL THEN 1 ELSE 0 END AS is_protected
+FROM windows CROSS JOIN daybook_events AS c
+WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version > windows.top - CAST(:versions AS BIGINT);
+
+-- consume: advance the cursor
+UPDATE daybook_event_consumers SET after_id = CAST(:through_id AS BIGINT), updated_at = CAST(:now AS BIGINT)
+WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+RETURNING after_id;
+
+-- consume: has the cursor moved
+SELECT 'moved' WHERE NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT));
+
+-- consume: roll a trial back
+SELECT 'tried';
+
+-- consumers: create
+INSERT INTO daybook_event_consumers (name, after_id, generation, updated_at)
+VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
+ON CONFLICT (name) DO NOTHING;
+
+-- consumers: delete
+DELETE FROM daybook_event_consumers WHERE name = :name RETURNING after_id;
+
+-- consumers: list
+SELECT name, after_id, (SELECT last_id FROM daybook_event_log) - after_id AS behind, updated_at FROM daybook_event_consumers ORDER BY name;
+
+-- consumers: lock the log
+UPDATE daybook_event_log SET last_id = last_id;
+
+-- consumers: read a cursor
+SELECT after_id, generation FROM daybook_event_consumers WHERE name = :name;
+
+-- consumers: reset
+INSERT INTO daybook_event_consumers (name, after_id, generation, updated_at)
+SELECT CAST(:name AS TEXT), CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT)
+FROM daybook_event_log WHERE last_id >= CAST(:after_id AS BIGINT)
+ON CONFLICT (name) DO UPDATE SET after_id = excluded.after_id, generation = excluded.generation, updated_at = excluded.updated_at
+RETURNING after_id;
+
 -- count the events that exist
 SELECT count(*) AS existing FROM (SELECT * FROM (SELECT unnest(CAST(:wanted.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS wanted CROSS JOIN daybook_events AS e WHERE e.id = wanted.id;
 
@@ -138,25 +232,61 @@ SELECT last_id,  CAST(pg_is_in_recovery() AS INTEGER)  AS standby FROM daybook_e
 SELECT (SELECT last_id FROM daybook_event_log) AS last_id, coalesce(max(version), 0) - count(*) AS removed
 FROM daybook_events WHERE asset_id = :assetID;
 
--- events of spans
-SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
-	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
-	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data
-FROM (SELECT * FROM (SELECT unnest(CAST(:spans.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:spans.low AS BIGINT[])) AS low, unnest(CAST(:spans.high AS BIGINT[])) AS high) AS bound WHERE asset_id || '' = asset_id) AS spans CROSS JOIN daybook_events AS e
-WHERE e.asset_id = spans.asset_id AND e.version BETWEEN spans.low AND spans.high AND (1 = 1
-		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
-		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
-		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
-			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
-			/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
-			/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
-			/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
-			/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
-			/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
-				SELECT 1 FROM (SELECT * FROM (SELECT unnest(CAST(:filterMetadata.name AS TEXT[])) AS name, unnest(CAST(:filterMetadata.content AS TEXT[])) AS content) AS bound WHERE name || '' = name) AS wanted
-				WHERE CAST(e.metadata AS json) ->> wanted.name IS DISTINCT FROM wanted.content
-			)) IS TRUE /* end */));
+-- erase 1: count each asset's events
+SELECT n, (SELECT count(*) FROM daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
+	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */) AS events
+FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed;
+
+-- erase 2: store the tombstones
+INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
+SELECT (SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n),
+	(SELECT e.version + 1 FROM daybook_events AS e WHERE e.asset_id = found.asset_id ORDER BY e.version DESC LIMIT 1),
+	CAST(:now AS BIGINT), CAST(:size AS BIGINT), asset_id, asset_type, CAST(:type AS TEXT),
+	CAST(:actor_type AS TEXT), CAST(:actor_name AS TEXT), CAST(:metadata AS TEXT), CAST(:data AS TEXT)
+FROM (
+	SELECT asset_id, n, (SELECT e.asset_type FROM daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
+	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */ ORDER BY e.version DESC LIMIT 1) AS asset_type
+	FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed
+) AS found WHERE asset_type IS NOT NULL
+RETURNING id, version, created_at, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data;
+
+-- erase 3: delete the keys of one asset type
+DELETE FROM daybook_event_keys AS k
+WHERE k.asset_id IN (SELECT asset_id FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed)
+	AND (SELECT e.asset_type FROM daybook_events AS e WHERE e.id = k.event_id) = :asset_type;
+
+-- erase 4: count the events as removed
+UPDATE daybook_event_log SET removed = removed + (
+	SELECT count(*) FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed CROSS JOIN daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
+	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */);
+
+-- erase 5: delete the events
+DELETE FROM daybook_events WHERE id IN (
+	SELECT e.id FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed CROSS JOIN daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
+	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */);
+
+-- erase 6: delete their tags
+DELETE FROM daybook_event_tags AS t
+WHERE t.asset_id IN (SELECT asset_id FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed)
+	AND (SELECT e.id FROM daybook_events AS e WHERE e.asset_id = t.asset_id AND e.version = t.version) IS NULL;
+
+-- erase 7: delete the keys of streams that hold only a tombstone
+DELETE FROM daybook_event_keys WHERE asset_id IN (
+	SELECT asset_id FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed
+	WHERE (SELECT e.id FROM daybook_events AS e WHERE e.asset_id = listed.asset_id ORDER BY e.version LIMIT 1) > (SELECT last_id FROM daybook_event_log));
+
+-- erase 8: strip the other keys whose events are gone
+UPDATE daybook_event_keys AS k SET digest = :bare_digest, actor_type = :actor_type, actor_name = :actor_name, metadata = NULL
+WHERE k.asset_id IN (
+	SELECT asset_id FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed
+	WHERE (SELECT e.id FROM daybook_events AS e WHERE e.asset_id = listed.asset_id ORDER BY e.version DESC LIMIT 1) > (SELECT last_id FROM daybook_event_log)
+) AND (SELECT e.id FROM daybook_events AS e WHERE e.id = k.event_id) IS NULL;
+
+-- erase 9: move the head past the tombstones
+UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events) WHERE last_id < (SELECT max(id) FROM daybook_events);
+
+-- erase: asset types of a stream
+SELECT DISTINCT asset_type FROM daybook_events WHERE asset_id = :asset ORDER BY asset_type;
 
 -- get
 SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
@@ -204,6 +334,10 @@ WHERE (1 = 1
 	SELECT c.version FROM daybook_events AS c WHERE c.asset_id = :filterAssetID AND (c.event_type IN (SELECT * FROM (SELECT unnest(CAST(:types.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE
 	ORDER BY c.version DESC LIMIT 1), 0)
 ORDER BY e.version LIMIT CAST(:limit AS BIGINT);
+-- keys: purge
+DELETE FROM daybook_event_keys WHERE (asset_id, idempotency_key) IN (
+	SELECT asset_id, idempotency_key FROM daybook_event_keys WHERE created_at < CAST(:before AS BIGINT) LIMIT CAST(:limit AS BIGINT))
+RETURNING event_id;
 
 -- page of an asset
 SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
@@ -307,9 +441,75 @@ FROM daybook_event_log;
 -- read the head
 SELECT last_id, removed FROM daybook_event_log;
 
+-- repair: read the totals
+SELECT CAST((SELECT last_id FROM daybook_event_log) AS TEXT) AS last_id,
+	CAST((SELECT removed FROM daybook_event_log) AS TEXT) AS removed,
+	CAST(coalesce((SELECT max(id) FROM daybook_events), 0) AS TEXT) AS newest,
+	CAST(coalesce(sum(events), 0) AS TEXT) AS events,
+	CAST(coalesce(sum(CASE WHEN version BETWEEN 1 AND id THEN version END), 0) AS TEXT) AS versions
+FROM (SELECT count(*) AS events, max(version) AS version, max(id) AS id FROM daybook_events GROUP BY asset_id) AS streams;
+
+-- repair: set the count
+UPDATE daybook_event_log SET removed = CAST(:missing AS BIGINT) WHERE removed = CAST(:counted AS BIGINT) RETURNING removed;
+
 -- span of the log
 SELECT coalesce((SELECT id FROM daybook_events WHERE id > CAST(:afterID AS BIGINT) /* if beforeID */ AND id < CAST(:beforeID AS BIGINT) /* end */ ORDER BY id LIMIT 1), 0) AS lowest,
 	coalesce((SELECT id FROM daybook_events WHERE id > CAST(:afterID AS BIGINT) /* if beforeID */ AND id < CAST(:beforeID AS BIGINT) /* end */ ORDER BY id DESC LIMIT 1), 0) AS highest;
+
+-- streams
+WITH RECURSIVE assets (asset_id, n) AS (
+	/* if asset */
+	SELECT (SELECT asset_id FROM daybook_events WHERE asset_id = :asset LIMIT 1), 1
+	/* else */
+	SELECT (SELECT asset_id FROM daybook_events WHERE asset_id > :after_asset ORDER BY asset_id LIMIT 1), 1
+	UNION ALL
+	SELECT (SELECT e.asset_id FROM daybook_events AS e WHERE e.asset_id > assets.asset_id ORDER BY e.asset_id LIMIT 1), n + 1
+	FROM assets WHERE asset_id IS NOT NULL AND n < CAST(:page_size AS BIGINT)
+	/* end */
+)
+SELECT assets.asset_id,
+	(SELECT e.version FROM daybook_events AS e WHERE e.asset_id = assets.asset_id ORDER BY e.version LIMIT 1) AS oldest,
+	coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = assets.asset_id AND e.id + 0 <= CAST(:through_id AS BIGINT)
+		ORDER BY e.version DESC LIMIT 1), 0) AS newest,
+	coalesce(k.version, 0) AS checkpoint,
+	/* if find_mixed */
+	(
+		SELECT e.version FROM daybook_events AS e
+		WHERE e.asset_id = k.asset_id AND e.version < k.version AND e.asset_type <> k.asset_type
+		ORDER BY e.version LIMIT 1)
+	/* else */
+	NULL
+	/* end */
+	AS first_of_another_type
+FROM assets LEFT JOIN daybook_events AS k ON k.id = (
+	SELECT c.id FROM daybook_events AS c
+	WHERE c.asset_id = assets.asset_id AND c.id + 0 <= CAST(:through_id AS BIGINT) AND (c.event_type IN (SELECT name FROM (SELECT * FROM (SELECT unnest(CAST(:types.name AS TEXT[])) AS name) AS bound WHERE name || '' = name) AS types)) IS TRUE
+		/* if asset_type */ AND c.asset_type = :asset_type /* end */
+	ORDER BY c.version DESC LIMIT 1)
+WHERE assets.asset_id IS NOT NULL ORDER BY n;
+
+-- tags: create
+INSERT INTO daybook_event_tags (id, asset_id, name, message, version, actor_type, actor_name, created_at)
+SELECT (SELECT coalesce(max(id), 0) + 1 FROM daybook_event_tags), asset_id, CAST(:name AS TEXT), CAST(:message AS TEXT), version,
+	CAST(:actor_type AS TEXT), CAST(:actor_name AS TEXT), CAST(:now AS BIGINT)
+FROM daybook_events WHERE asset_id = :asset AND version = CAST(:version AS BIGINT)
+ON CONFLICT (asset_id, name) DO NOTHING
+RETURNING id;
+
+-- tags: delete
+DELETE FROM daybook_event_tags WHERE asset_id = :asset AND name = :name RETURNING id;
+
+-- tags: find the event
+SELECT id FROM daybook_events WHERE asset_id = :asset AND version = CAST(:version AS BIGINT);
+
+-- tags: get
+SELECT asset_id, name, message, version, actor_type, actor_name, created_at FROM daybook_event_tags WHERE asset_id = :asset AND name = :name;
+
+-- tags: list
+SELECT id, asset_id, name, message, version, actor_type, actor_name, created_at FROM daybook_event_tags
+WHERE /* if asset */ asset_id = :asset AND /* end */ id > CAST(:after_id AS BIGINT)
+ORDER BY id LIMIT CAST(:limit AS BIGINT);
 
 -- version
 SELECT coalesce((SELECT version FROM daybook_events WHERE asset_id = :assetID ORDER BY version DESC LIMIT 1), 0) AS version;

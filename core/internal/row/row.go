@@ -70,6 +70,16 @@ func (r *Reader) Int() int64 {
 	return n
 }
 
+// Index takes a position in a list of this length, which must not be empty.
+func (r *Reader) Index(length int) int {
+	n := r.Int()
+	if n < 0 || n >= int64(length) {
+		r.Fail(fmt.Errorf("%d is no position in a list of %d", n, length))
+		return 0
+	}
+	return int(n)
+}
+
 // Text takes text.
 func (r *Reader) Text() string {
 	text, err := driver.Text(r.take())

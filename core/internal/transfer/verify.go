@@ -41,6 +41,9 @@ type Rule struct {
 	// Run, if set, stands in for all of the above.
 	Run func(ctx context.Context, s Store, report func(Fault)) error
 
+	// Warn, if set, is the whole rule. It finds what is allowed but seldom meant, and only Verify asks it.
+	Warn func(ctx context.Context, s Store) ([]string, error)
+
 	// Harmless says that the store decides nothing by it, so an export may carry its faults along.
 	Harmless bool
 }
@@ -123,7 +126,7 @@ func (v *verification) checkRows(ctx context.Context, s Store, t *Table) error {
 
 func (v *verification) checkRules(ctx context.Context, s Store) error {
 	for _, rule := range s.Rules {
-		if rule.Harmless && !v.thorough {
+		if (rule.Harmless || rule.Warn != nil) && !v.thorough {
 			continue
 		}
 		if err := v.checkRule(ctx, s, rule); err != nil {
@@ -134,6 +137,11 @@ func (v *verification) checkRules(ctx context.Context, s Store) error {
 }
 
 func (v *verification) checkRule(ctx context.Context, s Store, rule Rule) error {
+	if rule.Warn != nil {
+		warnings, err := rule.Warn(ctx, s)
+		v.Warnings = append(v.Warnings, warnings...)
+		return err
+	}
 	if rule.Run != nil {
 		return rule.Run(ctx, s, v.report)
 	}

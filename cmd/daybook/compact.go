@@ -28,8 +28,9 @@ func newCompactCommand(a *app) *cobra.Command {
 		Long: `Remove, for good, the events before each asset's newest checkpoint: an event of a
 type that holds the asset's whole state. Then hand the freed space back.
 
-Tagged events stay, and so do those that a consumer has not reached. Appends go on
-meanwhile. If it is interrupted, running it again finishes the work.`,
+A checkpoint stands only for events of its own asset type. Tagged events stay, and
+so do those that a consumer has not reached. Appends go on meanwhile. If it is
+interrupted, running it again finishes the work.`,
 		Example: `  daybook compact --all --checkpoint snapshot --dry-run
   daybook compact --asset doc-1 --checkpoint snapshot --checkpoint reset
   daybook compact --all --checkpoint snapshot --yes`,

@@ -15,6 +15,7 @@ func init() {
 	topic("model",
 		testCase{"answers random calls as the model does", answersAsModel},
 		testCase{"stays linearizable while requests fail", staysLinearizable},
+		testCase{"keeps its promises beside a compaction", keepsPromisesBesideCompaction},
 	)
 }
 
@@ -35,16 +36,26 @@ func staysLinearizable(t *fixture) {
 	t.passed(new(trial.Tally).Concurrent(t.ctx, t.onTrial(2), t.seed(1), quickRounds))
 }
 
+func keepsPromisesBesideCompaction(t *fixture) {
+	rounds := quickRounds
+	if t.Dialect.Lock == "" {
+		// Nothing can commit between a batch's statements, so there are few orders to find.
+		rounds = 1
+	}
+	t.passed(new(trial.Tally).Retention(t.ctx, t.onTrial(2), t.seed(1), rounds))
+}
+
 // Effort is an amount of testing.
 type Effort struct {
 	Operations int64 // calls whose result or error was checked against the model
 	Faults     int64 // requests that were made to fail, wait or arrive late, and calls that were cancelled
 }
 
-// Soak runs the two trials of the topic "model" with seed after seed, until
+// Soak runs the trials of the topic "model" with seed after seed, until
 // it has done at least so much, and returns what it did. The first trial
 // compares random calls with a model of both stores. The second makes such calls
 // from several DBs at once behind a [fault.Conn], and checks that they are linearizable.
+// The third sets consumers and callers' SQL beside compactions, for a hundredth of the operations.
 //
 // It starts from a random seed, and a failure prints the seed and the calls.
 // DAYBOOK_TEST_SEED sets the first seed, here and in [Run].
@@ -65,6 +76,7 @@ func Soak(t *testing.T, factory Factory, atLeast Effort) Effort {
 	}
 	repeat(tally.Concurrent, soakRounds, &tally.Faults, atLeast.Faults)
 	t.Logf("concurrent: %d calls checked, %d faults, %d unknown outcomes", tally.Checked, tally.Faults, tally.Unknown)
+	repeat(tally.Retention, soakRounds, &tally.Checked, tally.Checked+atLeast.Operations/100)
 	repeat(tally.Sequential, soakCalls, &tally.Checked, atLeast.Operations)
 	return Effort{Operations: tally.Checked, Faults: tally.Faults}
 }

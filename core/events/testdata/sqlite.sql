@@ -367,28 +367,6 @@ WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
 		)) IS TRUE /* end */))
 ORDER BY e.id LIMIT 1;
 
--- one asset from its checkpoint
-SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
-	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
-	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data
-FROM daybook_events AS e
-WHERE (1 = 1
-		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
-		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))) IS TRUE /* end */
-		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
-			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
-			/* if filterTypes */ AND (e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes))) IS TRUE /* end */
-			/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
-			/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
-			/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
-			/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
-				SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
-				WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
-			)) IS TRUE /* end */)) AND e.version >= coalesce((
-	SELECT c.version FROM daybook_events AS c WHERE c.asset_id = :filterAssetID AND (c.event_type IN (SELECT value ->> 0 AS name FROM json_each(:types))) IS TRUE
-	ORDER BY c.version DESC LIMIT 1), 0)
-ORDER BY e.version LIMIT CAST(:limit AS BIGINT);
 -- keys: purge
 DELETE FROM daybook_event_keys WHERE (asset_id, idempotency_key) IN (
 	SELECT asset_id, idempotency_key FROM daybook_event_keys WHERE created_at < CAST(:before AS BIGINT) LIMIT CAST(:limit AS BIGINT))

@@ -50,7 +50,8 @@ func TestSlowListenerSlowsAppendsButHoldsNonePastItsDeadline(t *testing.T) {
 						stored, err := s.AppendAll(ctx, in)
 						cancel()
 						switch {
-						case time.Since(start) > min(patience, 9*time.Second):
+						// The last caller waits for room, for the others' last turn, and for a full queue: 10 s.
+						case time.Since(start) > min(patience, 11*time.Second):
 							t.Errorf("an append took %v", time.Since(start))
 						case err == nil && stored[0].ID-heard.Load() > 1024+appenders*batch:
 							t.Errorf("event %d was stored with %d heard", stored[0].ID, heard.Load())

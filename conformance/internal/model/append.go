@@ -51,6 +51,9 @@ func (s *State) add(in events.Input) *events.Event {
 		ID: s.lastID, Version: s.version(in.AssetID) + 1, CreatedAt: stored(s.Now),
 		AssetType: in.AssetType, AssetID: in.AssetID, Type: in.Type, Actor: in.Actor,
 	}
+	if !in.At.IsZero() {
+		e.CreatedAt = stored(in.At)
+	}
 	e.Data, _ = encode(in.Data)
 	if len(in.Metadata) > 0 {
 		e.Metadata = maps.Clone(in.Metadata)

@@ -14,6 +14,7 @@ type Part struct {
 	Append []events.Input      `json:",omitempty"`
 	Create *ledger.ChargeInput `json:",omitempty"`
 	Move   *ledger.Transition  `json:",omitempty"`
+	Expect *Expectation        `json:",omitempty"`
 }
 
 // Committed is what a commit gave.
@@ -65,6 +66,8 @@ func (s *State) Commit(ctx context.Context, parts []Part) (Committed, error) {
 
 func (s *State) apply(ctx context.Context, p Part) (r PartResult, err error) {
 	switch {
+	case p.Expect != nil:
+		err = s.expect(*p.Expect)
 	case p.Create != nil:
 		r.Result, err = s.CreateCharge(ctx, *p.Create)
 	case p.Move != nil:

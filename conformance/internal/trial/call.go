@@ -110,6 +110,10 @@ func (c call) on(ctx context.Context, s stores) answer {
 			return answer{Value: details, Refusal: errDetailed}
 		}
 	}
+	// This comes last, since a version conflict matches it too.
+	if errors.Is(err, events.ErrConflict) {
+		return answer{Refusal: events.ErrConflict}
+	}
 	return answer{Value: value, Failure: err}
 }
 

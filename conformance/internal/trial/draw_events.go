@@ -15,6 +15,7 @@ var eventActions = []action{
 		return call2("Get", stores.Get, asset, g.upTo(version))
 	}},
 	{2, 2, func(g *generator) call { return call1("Version", stores.Version, g.name(g.assets)) }},
+	{1, 0, func(g *generator) call { return call2("GetByKey", stores.GetByKey, g.name(g.assets), g.name(g.labels)) }},
 	{1, 1, func(*generator) call { return call0("LastID", stores.LastID) }},
 	{2, 2, func(g *generator) call {
 		asset, version := g.stream()
@@ -121,6 +122,9 @@ func (g *generator) input() events.Input {
 	in := events.Input{AssetType: g.assetType(), AssetID: asset, Type: g.name(g.types), Data: g.payload(), Actor: g.actor()}
 	if g.oneIn(4) {
 		in.Metadata = map[string]string{g.name(g.labels): g.name(g.labels)}
+	}
+	if g.oneIn(8) {
+		in.At = g.moment()
 	}
 	if g.oneIn(3) {
 		in.ExpectedVersion = new(g.near(version))

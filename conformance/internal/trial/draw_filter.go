@@ -1,6 +1,9 @@
 package trial
 
-import "github.com/daybook/daybook/core/events"
+import (
+	"github.com/daybook/daybook/conformance/internal/model"
+	"github.com/daybook/daybook/core/events"
+)
 
 // filter returns nil half of the time, and otherwise few enough conditions that some events meet them.
 func (g *generator) filter() *events.Filter {
@@ -27,4 +30,13 @@ func (g *generator) filter() *events.Filter {
 		}
 	}
 	return f
+}
+
+func (g *generator) expectation() *model.Expectation {
+	f := g.filter()
+	if f != nil {
+		return &model.Expectation{Filter: f, AfterID: g.eventID()}
+	}
+	asset, version := g.stream()
+	return &model.Expectation{AssetID: asset, Version: g.near(version)}
 }

@@ -204,6 +204,8 @@ func (g *generator) commit() call {
 	var probes []call
 	for i := range parts {
 		switch c := g.recentCharge(); {
+		case g.oneIn(5):
+			parts[i].Expect = g.expectation()
 		case g.oneIn(2):
 			parts[i].Append = g.inputs()
 		// A commit looks its charges up first, so in a race it may miss one that is being created.

@@ -39,6 +39,7 @@ type stores interface {
 	Append(context.Context, events.Input) (events.Event, error)
 	AppendAll(context.Context, []events.Input) ([]events.Event, error)
 	Get(ctx context.Context, assetID string, version int64) (events.Event, error)
+	GetByKey(ctx context.Context, assetID, key string) (events.Event, error)
 	Version(ctx context.Context, assetID string) (int64, error)
 	LastID(context.Context) (int64, error)
 	List(ctx context.Context, assetID string, afterVersion int64) ([]events.Event, error)
@@ -111,6 +112,10 @@ func (s *realStores) Commit(ctx context.Context, parts []model.Part) (model.Comm
 	writes := make([]core.Write, len(parts))
 	for i, p := range parts {
 		switch {
+		case p.Expect != nil && p.Expect.Filter != nil:
+			writes[i] = s.StageExpectNone(*p.Expect.Filter, p.Expect.AfterID)
+		case p.Expect != nil:
+			writes[i] = s.StageExpect(p.Expect.AssetID, p.Expect.Version)
 		case p.Create != nil:
 			writes[i] = s.StageCreateCharge(*p.Create)
 		case p.Move != nil:

@@ -147,9 +147,6 @@ func (w *Write) InDoubt(err error) error {
 	return err
 }
 
-// Assume is on its way out.
-func (w *Write) Assume(driver.Statement) bool { return false }
-
 func (w *Write) decode(results []driver.Rows) error {
 	for _, d := range w.decoders {
 		if err := d.decode(results[d.from:d.to]); err != nil {

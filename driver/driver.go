@@ -17,8 +17,13 @@ type Statement struct {
 	// RestoreSession is set by Daybook on the last statement of a write or read
 	// that holds a user's own SQL. Whatever that SQL has done to the connection
 	// (settings, role, temporary tables) must not reach a later call, even if
-	// this one fails. A Conn that keeps nothing between calls can ignore it.
+	// this one fails. A Conn that keeps nothing between calls can ignore it,
+	// and one inside a caller's transaction leaves the session to that caller.
 	RestoreSession bool
+
+	// SharesTransaction is set beside RestoreSession if the batch also holds
+	// other callers' writes, before or after this one. Only an [Isolator] sees it.
+	SharesTransaction bool
 }
 
 // Rows is the whole result of a statement. It may hold integers as any Go

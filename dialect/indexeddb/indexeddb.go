@@ -24,8 +24,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/daybook/daybook/dialect/internal/embedded"
-	"github.com/daybook/daybook/dialect/internal/sqlitetext"
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/sqlitetext"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 	"strings"
 
 	"github.com/daybook/daybook/dialect/internal/embedded"
-	"github.com/daybook/daybook/dialect/internal/sqlitetext"
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/sqlitetext"
 )
 
 const memoryPath = ":memory:"

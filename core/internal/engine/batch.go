@@ -106,9 +106,10 @@ func (b *batch) assemble(raiseVerdicts bool) {
 				b.guardsByPosition[s.start+g.position] = g
 			}
 		}
-		// In a caller's transaction, the session is the caller's too.
-		if len(s.write.callersSQL) > 0 && !b.engine.inTx {
-			b.statements[len(b.statements)-1].RestoreSession = true
+		if len(s.write.callersSQL) > 0 {
+			last := &b.statements[len(b.statements)-1]
+			last.RestoreSession = true
+			last.SharesTransaction = len(b.writes) > 1
 		}
 	}
 }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/daybook/daybook/dialect/internal/sqlitetext"
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/sqlitetext"
 )
 
 // Connection is a driver.Conn for one goroutine at a time.

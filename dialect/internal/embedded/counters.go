@@ -1,6 +1,6 @@
 package embedded
 
-import "github.com/daybook/daybook/dialect/internal/sqlitetext"
+import "github.com/daybook/daybook/internal/sqlitetext"
 
 // counters says which of changes() and last_insert_rowid() still tell of another write than the one under way.
 type counters struct {

@@ -3,7 +3,7 @@ package sqlitetext_test
 import (
 	"testing"
 
-	"github.com/daybook/daybook/dialect/internal/sqlitetext"
+	"github.com/daybook/daybook/internal/sqlitetext"
 	"github.com/daybook/daybook/driver"
 )
 

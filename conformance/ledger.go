@@ -17,6 +17,7 @@ const mostMicros = math.MaxInt64
 type books struct {
 	*ledger.Ledger
 	t       *fixture
+	db      *core.DB
 	elapsed *atomic.Int64
 }
 
@@ -31,7 +32,7 @@ func (t *fixture) booksOn(db *core.DB) books {
 	clock := func() time.Time { return sampleTime.Add(time.Duration(elapsed.Load())) }
 	l, err := ledger.Open(t.ctx, db, ledger.Options{TablePrefix: t.prefix, Clock: clock})
 	t.ok(err)
-	return books{l, t, elapsed}
+	return books{l, t, db, elapsed}
 }
 
 // twoBooks opens the case's ledger twice, as two processes would.

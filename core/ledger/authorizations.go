@@ -8,20 +8,25 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/check"
-	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
 
-const (
-	openAuthorizationSQL = `
-		INSERT INTO {authorizations} (id, rail, payer, kind, quote_id, data, limit_currency, reserved_currency, consumed_currency,
-			limit_micros, expires_at, created_at, updated_at, reserved_micros, consumed_micros, unreleased)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS BIGINT), CAST(? AS BIGINT), CAST(? AS BIGINT), CAST(? AS BIGINT), 0, 0, 0)
-		ON CONFLICT (id) DO NOTHING RETURNING 1 AS created`
-	getAuthorizationSQL = `SELECT ` + authorizationColumns + ` FROM {authorizations} WHERE id = ?`
-	replaceDataSQL      = `UPDATE {authorizations} SET data = ?, updated_at = CAST(? AS BIGINT) WHERE id = ?`
-)
+var openAuthorizationSQL = catalog.Add("open an authorization", `
+	INSERT INTO {authorizations} (id, rail, payer, kind, quote_id, data, limit_currency, limit_micros,
+		reserved_currency, reserved_micros, consumed_currency, consumed_micros, unreleased, expires_at, created_at, updated_at)
+	VALUES (:id, :rail, :payer, :kind, :quote, :data, :limit_currency, CAST(:limit AS BIGINT),
+		:currency, 0, :currency, 0, 0, CAST(:expires_at AS BIGINT), CAST(:at AS BIGINT), CAST(:at AS BIGINT))
+	ON CONFLICT (id) DO NOTHING
+	RETURNING 1 AS created`)
+
+var getAuthorizationSQL = catalog.Add("get an authorization", `
+	SELECT `+authorizationColumns+`
+	FROM {authorizations} WHERE id = :id`)
+
+var replaceDataSQL = catalog.Add("replace an authorization's data", `
+	UPDATE {authorizations} SET data = :data, updated_at = CAST(:at AS BIGINT) WHERE id = :id`)
 
 // uncappedCurrency is that of an uncapped authorization's totals until its first charge.
 const uncappedCurrency = "USD"
@@ -48,16 +53,14 @@ type Opened struct {
 // If its ID is known, created is false and the stored record comes back
 // untouched, whatever the input says. A negative limit is [ErrInvalidAmount].
 func (l *Ledger) OpenAuthorization(ctx context.Context, in AuthorizationInput) (a Authorization, created bool, err error) {
-	p, err := l.planOpen(in)
-	opened, err := run(ctx, l, p, err)
+	opened, err := l.openAuthorization(in).run(ctx, l)
 	return opened.Authorization, opened.Created, err
 }
 
 // StageOpenAuthorization returns an OpenAuthorization as a part of a
 // [core.DB.Commit]. A known ID is no refusal. The input is copied at once.
 func (l *Ledger) StageOpenAuthorization(in AuthorizationInput) *core.Staged[Opened] {
-	p, err := l.planOpen(in)
-	return stage(l, p, err)
+	return l.openAuthorization(in).stage(l)
 }
 
 func (in *AuthorizationInput) check() error {
@@ -78,40 +81,37 @@ func (in *AuthorizationInput) check() error {
 	return invalid(check.Name("Limit.Currency", in.Limit.Currency))
 }
 
-func (l *Ledger) planOpen(in AuthorizationInput) (plan[Opened], error) {
+func (l *Ledger) openAuthorization(in AuthorizationInput) write[Opened] {
 	if err := in.check(); err != nil {
-		return nil, err
+		return write[Opened]{invalid: err}
 	}
 	data, err := l.encodeJSON("Data", in.Data)
-	if err != nil {
-		return nil, invalid(err)
-	}
 	currency := uncappedCurrency
-	var limitCurrency, limitMicros, expiresAt any
+	var limitCurrency, limit any
 	if in.Limit != nil {
-		currency, limitCurrency, limitMicros = in.Limit.Currency, in.Limit.Currency, in.Limit.Micros
+		currency = in.Limit.Currency
+		limitCurrency, limit = in.Limit.Currency, in.Limit.Micros
 	}
-	if !in.ExpiresAt.IsZero() {
-		expiresAt = in.ExpiresAt.UnixMilli()
-	}
-	return func(w *engine.Write, opened *Opened) {
-		at := l.millis(in.At)
-		insert := engine.Statement(l.sql.openAuthorization, in.ID, in.Rail, in.Payer, string(in.Kind), row.NullIfEmpty(in.QuoteID), data,
-			limitCurrency, currency, currency, limitMicros, expiresAt, at, at)
-		w.LockNames(l.lockName("authorizations", in.ID))
-		w.Add(func(results []driver.Rows) error {
-			r := row.Only(results[1].Values)
-			*opened = Opened{readAuthorization(&r), len(results[0].Values) > 0}
-			return r.Err()
-		}, insert, engine.Statement(l.sql.getAuthorization, in.ID))
-	}, nil
+	return write[Opened]{invalid: invalid(err), plan: func(a *attempt, opened *Opened) {
+		args := sqltext.Args{
+			"id": in.ID, "rail": in.Rail, "payer": in.Payer, "kind": string(in.Kind), "quote": row.NullIfEmpty(in.QuoteID), "data": data,
+			"limit_currency": limitCurrency, "limit": limit, "currency": currency, "expires_at": optionalMillis(in.ExpiresAt), "at": l.millis(in.At),
+		}
+		a.lock("authorizations", in.ID)
+		a.Add(func(results []driver.Rows) error {
+			inserted, stored := results[0], row.Only(results[1].Values)
+			*opened = Opened{Authorization: readAuthorization(&stored), Created: len(inserted.Values) > 0}
+			return stored.Err()
+		}, l.bind(openAuthorizationSQL, args), l.bind(getAuthorizationSQL, args))
+	}}
 }
 
 // encodeJSON leaves room in the row for the other columns, where the backend limits a row.
 func (l *Ledger) encodeJSON(field string, value any) (string, error) {
 	const otherColumns = 32 << 10
 	text, err := check.JSON(field, value)
-	if limit := l.engine.Dialect().Limits.ValueBytes; err == nil && limit > otherColumns {
+	limit := l.engine.Dialect().Limits.ValueBytes
+	if err == nil && limit > otherColumns {
 		err = check.Size(field, len(text), limit-otherColumns)
 	}
 	return string(text), err
@@ -119,27 +119,26 @@ func (l *Ledger) encodeJSON(field string, value any) (string, error) {
 
 // GetAuthorization returns an authorization, or [ErrNotFound].
 func (l *Ledger) GetAuthorization(ctx context.Context, id string) (Authorization, error) {
-	return getByID(ctx, l, "authorization", readAuthorization, l.sql.getAuthorization, id)
+	return getByID(ctx, l, "authorization", readAuthorization, getAuthorizationSQL, id, sqltext.Args{})
 }
 
 // ReplaceAuthorizationData overwrites all of an authorization's data. An unknown ID is ignored.
 func (l *Ledger) ReplaceAuthorizationData(ctx context.Context, id string, data any) error {
-	p, err := l.planReplaceData(id, data)
-	_, err = run(ctx, l, p, err)
+	_, err := l.replaceData(id, data).run(ctx, l)
 	return err
 }
 
 // StageReplaceAuthorizationData returns a ReplaceAuthorizationData as a part of
 // a [core.DB.Commit]. The data is copied at once.
 func (l *Ledger) StageReplaceAuthorizationData(id string, data any) *core.Staged[struct{}] {
-	p, err := l.planReplaceData(id, data)
-	return stage(l, p, err)
+	return l.replaceData(id, data).stage(l)
 }
 
-func (l *Ledger) planReplaceData(id string, data any) (plan[struct{}], error) {
+func (l *Ledger) replaceData(id string, data any) write[struct{}] {
 	text, err := l.encodeJSON("data", data)
-	return func(w *engine.Write, _ *struct{}) {
-		w.LockNames(l.lockName("authorizations", id))
-		w.Add(nil, engine.Statement(l.sql.replaceData, text, l.Now().UnixMilli(), id))
-	}, invalid(check.Name("id", id), err)
+	return write[struct{}]{invalid: invalid(check.Name("id", id), err), plan: func(a *attempt, _ *struct{}) {
+		args := sqltext.Args{"id": id, "data": text, "at": l.Now().UnixMilli()}
+		a.lock("authorizations", id)
+		a.Add(nil, l.bind(replaceDataSQL, args))
+	}}
 }

@@ -11,10 +11,11 @@ import (
 )
 
 var (
-	// ErrNotFound matches a request for an authorization or charge that does not exist.
+	// ErrNotFound matches a request for an authorization, charge or refund that does not exist.
 	ErrNotFound = errors.New("ledger: not found")
 
-	// ErrInvalidInput matches input that was refused before the database was touched. The message names the field.
+	// ErrInvalidInput matches input that was refused before the database was touched,
+	// and a grant to an authorization that takes none. The message names the cause.
 	ErrInvalidInput = errors.New("ledger: invalid input")
 
 	// ErrInvalidAmount matches an amount that is malformed, negative or above
@@ -36,11 +37,12 @@ type Status string
 
 // The reasons for a refusal.
 const (
-	StatusExists       Status = "exists"       // the charge ID, or a staged claim, is taken
+	StatusExists       Status = "exists"       // the ID or key, or a staged claim, is taken
 	StatusMissing      Status = "missing"      // there is no such authorization
 	StatusExpired      Status = "expired"      // the authorization has expired
-	StatusBusy         Status = "busy"         // the single-use authorization has a charge that is not released
-	StatusInsufficient Status = "insufficient" // the amount does not fit the limit
+	StatusRevoked      Status = "revoked"      // the authorization is revoked
+	StatusBusy         Status = "busy"         // the single-use authorization has a charge that is not released, or the charge a pending refund
+	StatusInsufficient Status = "insufficient" // the amount does not fit the limit and the grants
 	StatusConflict     Status = "conflict"     // the charge is unknown, or not as the transition expects
 )
 
@@ -48,6 +50,7 @@ var statusMeanings = map[Status]string{
 	StatusExists:       "it is already stored",
 	StatusMissing:      "there is no such authorization",
 	StatusExpired:      "the authorization has expired",
+	StatusRevoked:      "the authorization is revoked",
 	StatusBusy:         "the single-use authorization is taken",
 	StatusInsufficient: "the amount does not fit the authorization's limit",
 	StatusConflict:     "there is no such charge",
@@ -62,7 +65,8 @@ type RefusedError struct {
 }
 
 func (e *RefusedError) Error() string {
-	if c := e.Charge; c != nil {
+	c := e.Charge
+	if c != nil {
 		return fmt.Sprintf("ledger: %s: charge %q is %s at version %d", e.Status, c.ID, c.State, c.Version)
 	}
 	return fmt.Sprintf("ledger: %s: %s", e.Status, statusMeanings[e.Status])

@@ -1,12 +1,3 @@
-// Package ledger records what payers authorized and what was charged against it.
-//
-// A charge holds money on an authorization, and then moves along two axes:
-// payment and fulfillment. Each write changes the charge, its history and its
-// authorization's totals together, and concurrent writes from any number of
-// processes act as if run one by one, so a limit is never overspent.
-//
-// After a failed write nothing was stored, unless the error matches
-// [core.ErrOutcomeUnknown]. Package billing drives charges through a provider.
 package ledger
 
 import (
@@ -21,6 +12,14 @@ import (
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
 )
+
+// catalog holds all of the package's SQL.
+var catalog sqltext.Catalog
+
+// fenceSQL ends a subquery whose columns PostgreSQL must work out by themselves.
+// Merged into a join's condition, they make it prefer to scan a table that is
+// still small, and a prepared statement keeps that plan as the table grows.
+const fenceSQL = `{if ArrayLists} OFFSET 0 {end}`
 
 // Options configures a Ledger. The zero value is ready to use.
 type Options struct {
@@ -40,19 +39,10 @@ type Ledger struct {
 type shared struct {
 	prefix sqltext.Prefix
 	clock  func() time.Time
-	sql    statements
-	links  links
+	sql    *sqltext.Expander
+	hints  hints
 
-	expander   *sqltext.Expander
 	migrations *schema.Tracker
-}
-
-// catalog has the package's statements.
-var catalog sqltext.Catalog
-
-// bind returns a statement of the catalog for this ledger.
-func (l *Ledger) bind(t *sqltext.Template, args sqltext.Args) driver.Statement {
-	return l.expander.Bind(t, args)
 }
 
 // Open opens the ledger in db, creates its tables if they are missing, and applies
@@ -79,8 +69,7 @@ func newLedger(db *core.DB, opts Options) (*Ledger, error) {
 	if l.clock == nil {
 		l.clock = time.Now
 	}
-	l.expander = sqltext.NewExpander(l.engine.Dialect(), prefix)
-	l.sql = newStatements(l.engine.Dialect(), prefix)
+	l.sql = sqltext.NewExpander(l.engine.Dialect(), prefix)
 	return l, nil
 }
 
@@ -112,35 +101,15 @@ func (l *Ledger) lockName(table string, key ...string) string {
 // needsLocks reports whether write transactions can overlap.
 func (l *Ledger) needsLocks() bool { return l.engine.Dialect().Lock != "" }
 
-func selectAll[T any](ctx context.Context, l *Ledger, decode func(*row.Reader) T, sql string, args ...any) ([]T, error) {
-	rows, err := l.engine.Query(ctx, sql, args...)
+func (l *Ledger) bind(t *sqltext.Template, args sqltext.Args) driver.Statement {
+	return l.sql.Bind(t, args)
+}
+
+func selectAll[T any](ctx context.Context, l *Ledger, decode func(*row.Reader) T, query *sqltext.Template, args sqltext.Args) ([]T, error) {
+	rows, err := l.engine.Read(ctx, l.bind(query, args))
 	if err != nil {
 		return nil, ownError(err)
 	}
 	decoded, err := row.All(rows, decode)
 	return decoded, ownError(err)
-}
-
-// plan adds a write's locks and statements to w, and fills in result when they are decoded.
-type plan[T any] func(w *engine.Write, result *T)
-
-// run commits a write by itself, unless its input was refused.
-func run[T any](ctx context.Context, l *Ledger, p plan[T], inputErr error) (T, error) {
-	var none, result T
-	if inputErr != nil {
-		return none, inputErr
-	}
-	w := l.engine.NewWrite()
-	p(w, &result)
-	if err := l.engine.Run(ctx, w); err != nil {
-		return none, ownError(err)
-	}
-	return result, nil
-}
-
-// stage makes a write a part of a Commit, which fails with inputErr if that is set.
-func stage[T any](l *Ledger, p plan[T], inputErr error) *core.Staged[T] {
-	return (*core.Staged[T])(engine.Stage(l.engine, func(_ *engine.Engine, result *T) (engine.Part, error) {
-		return engine.Part{Plan: func(w *engine.Write) { p(w, result) }}, inputErr
-	}))
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/check"
-	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
@@ -38,9 +37,6 @@ var findSettlementSQL = catalog.Add("find a settlement", `
 	WHERE c.authorization_id = :authorization
 		AND (c.settlement_reference = :reference OR c.settlement_reference IS NULL AND c.flow = 'upfront' AND c.payment <> 'failed')
 	ORDER BY c.settlement_reference IS NULL, c.created_at DESC, c.id LIMIT 1`)
-
-// claimPageRows is how many claims [Ledger.Claims] reads at a time.
-const claimPageRows = 200
 
 // Claim is a key that was taken. It stays stored after it expires, until it is purged.
 type Claim struct {
@@ -69,13 +65,10 @@ func (l *Ledger) StageDropClaim(scope, key string) *core.Staged[struct{}] {
 }
 
 func (l *Ledger) stageClaimChange(scope, key string, statement driver.Statement, inputErr error) *core.Staged[struct{}] {
-	plan := func(w *engine.Write) {
-		w.LockNames(l.lockName("claims", scope, key))
-		w.Add(nil, statement)
-	}
-	return (*core.Staged[struct{}])(engine.Stage(l.engine, func(*engine.Engine, *struct{}) (engine.Part, error) {
-		return engine.Part{Plan: plan}, inputErr
-	}))
+	return write[struct{}]{invalid: inputErr, plan: func(a *attempt, _ *struct{}) {
+		a.lock("claims", scope, key)
+		a.Add(nil, statement)
+	}}.stage(l)
 }
 
 // GetClaim returns a claim, expired or not, or [ErrNotFound].
@@ -83,7 +76,7 @@ func (l *Ledger) GetClaim(ctx context.Context, scope, key string) (Claim, error)
 	if err := invalid(check.Name("scope", scope), check.Name("key", key)); err != nil {
 		return Claim{}, err
 	}
-	found, err := readRecords(ctx, l, readStoredClaim, getClaimSQL, sqltext.Args{"scope": scope, "key": key})
+	found, err := selectAll(ctx, l, readStoredClaim, getClaimSQL, sqltext.Args{"scope": scope, "key": key})
 	if err != nil {
 		return Claim{}, err
 	}
@@ -96,29 +89,11 @@ func (l *Ledger) GetClaim(ctx context.Context, scope, key string) (Claim, error)
 // Claims yields a scope's claims, expired or not, in order of their keys. It reads
 // in pages, so the loop may write to the ledger. An error is yielded last.
 func (l *Ledger) Claims(ctx context.Context, scope string) iter.Seq2[Claim, error] {
-	return func(yield func(Claim, error) bool) {
-		if err := invalid(check.Name("scope", scope)); err != nil {
-			yield(Claim{}, err)
-			return
-		}
-		args := sqltext.Args{"scope": scope, "after": "", "limit": claimPageRows}
-		for {
-			page, err := readRecords(ctx, l, readStoredClaim, listClaimsSQL, args)
-			if err != nil {
-				yield(Claim{}, err)
-				return
-			}
-			for _, claim := range page {
-				args["after"] = claim.Key
-				if !yield(claim, nil) {
-					return
-				}
-			}
-			if len(page) < claimPageRows {
-				return
-			}
-		}
+	if err := invalid(check.Name("scope", scope)); err != nil {
+		return failed[Claim](err)
 	}
+	first := sqltext.Args{"scope": scope, "after": ""}
+	return paged(ctx, l, readStoredClaim, listClaimsSQL, first, func(args sqltext.Args, last Claim) { args["after"] = last.Key })
 }
 
 // FindSettlement returns the charge of an authorization that a payment may belong
@@ -129,7 +104,7 @@ func (l *Ledger) FindSettlement(ctx context.Context, authorizationID, reference 
 	if err := invalid(check.Name("the authorization ID", authorizationID), check.Name("the reference", reference)); err != nil {
 		return Charge{}, err
 	}
-	found, err := readRecords(ctx, l, readCharge, findSettlementSQL, sqltext.Args{"authorization": authorizationID, "reference": reference})
+	found, err := selectAll(ctx, l, readCharge, findSettlementSQL, sqltext.Args{"authorization": authorizationID, "reference": reference})
 	if err != nil {
 		return Charge{}, err
 	}
@@ -137,13 +112,4 @@ func (l *Ledger) FindSettlement(ctx context.Context, authorizationID, reference 
 		return Charge{}, fmt.Errorf("%w: settlement %q", ErrNotFound, reference)
 	}
 	return found[0], nil
-}
-
-func readRecords[T any](ctx context.Context, l *Ledger, decode func(*row.Reader) T, query *sqltext.Template, args sqltext.Args) ([]T, error) {
-	rows, err := l.engine.Read(ctx, l.bind(query, args))
-	if err != nil {
-		return nil, ownError(err)
-	}
-	records, err := row.All(rows, decode)
-	return records, ownError(err)
 }

@@ -4,33 +4,76 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"math/big"
 	"time"
 
 	"github.com/daybook/daybook/core/internal/check"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/core/internal/sqltext"
 )
 
-const (
-	getChargeSQL = `SELECT ` + chargeColumns + ` FROM {charges} AS c WHERE c.id = ?`
+var getChargeSQL = catalog.Add("get a charge", `
+	SELECT `+chargeColumns+`
+	FROM {charges} AS c WHERE c.id = :id`)
 
-	// A charge whose history was pruned gives one row of NULLs.
-	historySQL = `
-		SELECT t.version, t.payment, t.fulfillment, t.pending, c.currency, CAST(t.amount_micros AS TEXT) AS amount_text, t.at
-		FROM {charges} AS c LEFT JOIN {charge_transitions} AS t ON t.charge_id = c.id
-		WHERE c.id = ? ORDER BY t.version`
+// A charge whose history was pruned gives one row of NULLs.
+var historySQL = catalog.Add("history", `
+	SELECT t.version, t.payment, t.fulfillment, t.pending, c.currency, CAST(t.amount_micros AS TEXT) AS amount_text, t.at
+	FROM {charges} AS c LEFT JOIN {charge_transitions} AS t ON t.charge_id = c.id
+	WHERE c.id = :id ORDER BY t.version`)
 
-	pendingSQL = `
-		SELECT ` + chargeColumns + ` FROM {charges} AS c
-		WHERE <not terminal> AND (c.updated_at, c.id) < (CAST(? AS BIGINT), ?)
-		ORDER BY c.updated_at DESC, c.id DESC LIMIT CAST(? AS BIGINT)`
-	pendingPageRows = 200
-)
+var pendingChargesSQL = catalog.Add("pending charges", `
+	SELECT `+chargeColumns+`
+	FROM {charges} AS c
+	WHERE `+notTerminalSQL+`
+		AND (c.updated_at, c.id) < (CAST(:at AS BIGINT), :id)
+	ORDER BY c.updated_at DESC, c.id DESC LIMIT CAST(:limit AS BIGINT)`)
 
-var spendSQL = `
-	SELECT currency, count(*) AS charges, ` + wideSumSQL("amount_micros", "amount") + ` FROM {charges}
-	WHERE payer = ? AND created_at >= CAST(? AS BIGINT) AND NOT <counts toward neither>
-	GROUP BY currency ORDER BY currency`
+var spendSQL = catalog.Add("spend", `
+	SELECT currency, count(*) AS charges,
+		`+wideSumSQL("amount_micros", "amount")+`
+	FROM {charges}
+	WHERE payer = :payer AND created_at >= CAST(:since AS BIGINT) AND NOT `+countsSQL(neither, "payment", "pending")+`
+	GROUP BY currency ORDER BY currency`)
+
+// pageRows is how many records an iterator reads at a time.
+const pageRows = 200
+
+// paged yields the rows of a query that takes a :limit. After each page,
+// advance sets the arguments that make the next one start after its last row.
+func paged[T any](
+	ctx context.Context, l *Ledger, decode func(*row.Reader) T, query *sqltext.Template, first sqltext.Args, advance func(sqltext.Args, T),
+) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		args := maps.Clone(first)
+		args["limit"] = pageRows
+		for {
+			page, err := selectAll(ctx, l, decode, query, args)
+			if err != nil {
+				failed[T](err)(yield)
+				return
+			}
+			for _, record := range page {
+				if !yield(record, nil) {
+					return
+				}
+			}
+			if len(page) < pageRows {
+				return
+			}
+			advance(args, page[len(page)-1])
+		}
+	}
+}
+
+// failed yields nothing but an error.
+func failed[T any](err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		yield(none, err)
+	}
+}
 
 // wideSumSQL is two columns for readWideSum. Summing the high and low 32 bits apart cannot overflow, as SQLite's sum can.
 func wideSumSQL(micros, name string) string {
@@ -60,11 +103,12 @@ type Spend struct {
 
 // GetCharge returns a charge, or [ErrNotFound].
 func (l *Ledger) GetCharge(ctx context.Context, id string) (Charge, error) {
-	return getByID(ctx, l, "charge", readCharge, l.sql.getCharge, id)
+	return getByID(ctx, l, "charge", readCharge, getChargeSQL, id, sqltext.Args{})
 }
 
-func getByID[T any](ctx context.Context, l *Ledger, what string, decode func(*row.Reader) T, sql, id string) (T, error) {
-	found, err := selectByID(ctx, l, what, decode, sql, id)
+// getByID returns the first row of selectByID.
+func getByID[T any](ctx context.Context, l *Ledger, what string, decode func(*row.Reader) T, query *sqltext.Template, id string, args sqltext.Args) (T, error) {
+	found, err := selectByID(ctx, l, what, decode, query, id, args)
 	if err != nil {
 		var none T
 		return none, err
@@ -72,12 +116,13 @@ func getByID[T any](ctx context.Context, l *Ledger, what string, decode func(*ro
 	return found[0], nil
 }
 
-// selectByID returns at least one row, or an error.
-func selectByID[T any](ctx context.Context, l *Ledger, what string, decode func(*row.Reader) T, sql, id string) ([]T, error) {
+// selectByID returns at least one row of a query that takes an :id and args, or an error.
+func selectByID[T any](ctx context.Context, l *Ledger, what string, decode func(*row.Reader) T, query *sqltext.Template, id string, args sqltext.Args) ([]T, error) {
 	if err := invalid(check.Name("the "+what+" ID", id)); err != nil {
 		return nil, err
 	}
-	found, err := selectAll(ctx, l, decode, sql, id)
+	args["id"] = id
+	found, err := selectAll(ctx, l, decode, query, args)
 	if err == nil && len(found) == 0 {
 		return nil, fmt.Errorf("%w: %s %q", ErrNotFound, what, id)
 	}
@@ -87,7 +132,7 @@ func selectByID[T any](ctx context.Context, l *Ledger, what string, decode func(
 // History returns a charge's creation and each of its transitions, in order,
 // or [ErrNotFound] if there is no such charge.
 func (l *Ledger) History(ctx context.Context, chargeID string) ([]HistoryEntry, error) {
-	entries, err := selectByID(ctx, l, "charge", readHistoryEntry, l.sql.history, chargeID)
+	entries, err := selectByID(ctx, l, "charge", readHistoryEntry, historySQL, chargeID, sqltext.Args{})
 	if err == nil && entries[0].Version == 0 {
 		return []HistoryEntry{}, nil
 	}
@@ -107,26 +152,16 @@ func readHistoryEntry(r *row.Reader) (e HistoryEntry) {
 // strictly before a time: the latest first, then by descending ID. It reads in
 // pages, so the loop may write to the ledger. An error is yielded last.
 func (l *Ledger) PendingCharges(ctx context.Context, before time.Time) iter.Seq2[Charge, error] {
-	return func(yield func(Charge, error) bool) {
-		// No ID sorts before the empty one, so the first page starts a millisecond earlier.
-		for at, id := boundMillis(before), ""; ; {
-			page, err := selectAll(ctx, l, readCharge, l.sql.pending, at, id, int64(pendingPageRows))
-			if err != nil {
-				yield(Charge{}, err)
-				return
-			}
-			for _, c := range page {
-				at, id = c.UpdatedAt.UnixMilli(), c.ID
-				l.rememberLink(c.ID, c.AuthorizationID)
-				if !yield(c, nil) {
-					return
-				}
-			}
-			if len(page) < pendingPageRows {
-				return
-			}
-		}
+	decode := func(r *row.Reader) Charge {
+		c := readCharge(r)
+		l.noteCharge(&c)
+		return c
 	}
+	// No ID sorts before the empty one, so the first page starts a millisecond earlier.
+	first := sqltext.Args{"at": boundMillis(before), "id": ""}
+	return paged(ctx, l, decode, pendingChargesSQL, first, func(args sqltext.Args, last Charge) {
+		args["at"], args["id"] = last.UpdatedAt.UnixMilli(), last.ID
+	})
 }
 
 // SpendSince sums the current amounts of a payer's charges created at or after
@@ -146,7 +181,7 @@ func (l *Ledger) SpendSince(ctx context.Context, payer string, since time.Time) 
 			overflow = fmt.Errorf("%w: the spend in %q is %d micros, above 2^63-1", ErrInvalidAmount, currency, sum)
 		}
 		return Money{currency, sum.Int64()}
-	}, l.sql.spend, payer, boundMillis(since))
+	}, spendSQL, sqltext.Args{"payer": payer, "since": boundMillis(since)})
 	switch {
 	case err != nil:
 		return Spend{}, err

@@ -42,8 +42,8 @@ type Charge struct {
 	ResultRef       string      `json:"resultRef,omitempty"` // where the paid work left its output
 	RefundReference string      `json:"refundReference,omitempty"`
 	Flow            Flow        `json:"flow"`
-	ReservedAmount  Money       `json:"reservedAmount"` // the hold, which never changes
-	Amount          Money       `json:"amount"`         // what is billed, at most the hold
+	ReservedAmount  Money       `json:"reservedAmount"` // the hold, which only RaiseHold changes
+	Amount          Money       `json:"amount"`         // what is billed, less partial refunds; at most the hold
 	State           State       `json:"state"`
 	Pending         Operation   `json:"pending,omitempty"`
 	Settlement      *Settlement `json:"settlement,omitempty"`
@@ -77,9 +77,7 @@ func readAuthorization(r *row.Reader) Authorization {
 		a.Limit = &Money{r.Text(), r.Int()}
 	}
 	a.Reserved, a.Consumed, a.Data = Money{r.Text(), r.Int()}, Money{r.Text(), r.Int()}, readJSON(r)
-	if !r.Null() {
-		a.ExpiresAt = r.Time()
-	}
+	a.ExpiresAt = readOptionalTime(r)
 	a.CreatedAt, a.UpdatedAt = r.Time(), r.Time()
 	return a
 }
@@ -110,6 +108,21 @@ func readState(r *row.Reader) (State, Operation) {
 	return state, readOneOf(r, operations)
 }
 
+func readOptionalTime(r *row.Reader) time.Time {
+	if r.Null() {
+		return time.Time{}
+	}
+	return r.Time()
+}
+
+// optionalMillis binds the zero time as NULL.
+func optionalMillis(t time.Time) any {
+	if t.IsZero() {
+		return nil
+	}
+	return t.UnixMilli()
+}
+
 func readOneOf[T ~string](r *row.Reader, allowed []T) T {
 	value := T(r.Text())
 	r.Fail(checkOneOf("the value", value, allowed))
@@ -125,7 +138,8 @@ func readJSON(r *row.Reader) json.RawMessage {
 }
 
 func (a Authorization) clone() Authorization {
-	if a.Data = slices.Clone(a.Data); a.Limit != nil {
+	a.Data = slices.Clone(a.Data)
+	if a.Limit != nil {
 		a.Limit = new(*a.Limit)
 	}
 	return a

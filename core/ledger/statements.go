@@ -1,68 +1,129 @@
 package ledger
 
 import (
-	"slices"
-	"strings"
+	"context"
+	"fmt"
+	"iter"
+	"time"
 
+	"github.com/daybook/daybook/core/internal/check"
+	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
-	"github.com/daybook/daybook/driver"
 )
 
-// statements is the package's SQL for one dialect and prefix, built once.
-type statements struct {
-	openAuthorization, getAuthorization, replaceData, replaceDataIfMoved string
-	getCharge, getLink, history, pending, spend, audit                   string
-	claim, claimHeld, expiredClaims, purgeListed, purgeOldest            string
+// ownerSQL follows a condition on charges c. An authorization has fewer charges
+// than its payer, so where both are given, "|| ”" keeps the planner on its index.
+// Only where neither is given does the query name the condition of the index by time.
+const ownerSQL = `
+			{if authorization} AND c.authorization_id = :authorization {end}
+			{if payer} AND c.payer {if authorization} || '' {end} = :payer {end}
+			{if not payer}{if not authorization} AND c.id <> '' {end}{end}`
 
-	create, move stepSQL
+// A page starts after the charge (:at, :id).
+var chargesSQL = catalog.Add("charges", `
+	SELECT `+chargeColumns+`
+	FROM {charges} AS c
+	WHERE (c.created_at, c.id) > (CAST(:at AS BIGINT), :id) AND c.created_at < CAST(:until AS BIGINT)`+ownerSQL+`
+	ORDER BY c.created_at, c.id LIMIT CAST(:limit AS BIGINT)`)
+
+// Days count from the year 1, so that no division is of a negative number.
+var dailyTotalsSQL = catalog.Add("daily totals", `
+	SELECT (at + 62135596800000) / 86400000 AS day, currency,
+		count(charged) AS charges, `+wideSumSQL("charged", "charged")+`,
+		count(refunded) AS refunds, `+wideSumSQL("refunded", "refunded")+`
+	FROM (
+		-- What each charge paid, before any of it was refunded.
+		SELECT c.created_at AS at, c.currency, c.amount_micros
+			{if migrated}
+				+ (SELECT CAST(coalesce(sum(r.amount_micros), 0) AS BIGINT) FROM {ledger_refunds} AS r WHERE r.charge_id = c.id AND r.state = 'succeeded')
+			{end} AS charged, CAST(NULL AS BIGINT) AS refunded
+		FROM {charges} AS c
+		WHERE c.created_at >= CAST(:since AS BIGINT) AND c.created_at < CAST(:until AS BIGINT)
+			AND (c.payment = 'refunded' OR `+isConsumedSQL+`)`+ownerSQL+`
+		UNION ALL
+		-- Whole refunds. The charge may have been updated since, so the history has the time.
+		SELECT coalesce((SELECT min(h.at) FROM {charge_transitions} AS h WHERE h.charge_id = c.id AND h.payment = 'refunded'), c.updated_at),
+			c.currency, NULL, c.amount_micros
+		FROM {charges} AS c
+		WHERE c.payment = 'refunded' AND c.updated_at >= CAST(:since AS BIGINT) AND c.amount_micros > 0`+ownerSQL+`
+		{if migrated}
+			UNION ALL
+			SELECT r.updated_at, c.currency, NULL, r.amount_micros
+			FROM {ledger_refunds} AS r CROSS JOIN {charges} AS c
+			WHERE r.state = 'succeeded' AND r.updated_at >= CAST(:since AS BIGINT) AND r.updated_at < CAST(:until AS BIGINT)
+				AND c.id = r.charge_id`+ownerSQL+`
+		{end}
+	) AS entries
+	WHERE at >= CAST(:since AS BIGINT) AND at < CAST(:until AS BIGINT)
+	GROUP BY 1, 2 ORDER BY 1, 2`)
+
+// ChargeQuery selects charges. All that is set must hold, and the zero value selects every charge.
+type ChargeQuery struct {
+	Payer, AuthorizationID string
+	Since, Until           time.Time // of creation; Since is inclusive, Until exclusive
 }
 
-func newStatements(dialect *driver.Dialect, prefix sqltext.Prefix) statements {
-	b := builder{prefix, dialect.Lists}
-	return statements{
-		openAuthorization:  b.build(openAuthorizationSQL),
-		getAuthorization:   b.build(getAuthorizationSQL),
-		replaceData:        b.build(replaceDataSQL),
-		replaceDataIfMoved: b.build(replaceDataIfMovedSQL),
-		getCharge:          b.build(getChargeSQL),
-		getLink:            b.build(getLinkSQL),
-		history:            b.build(historySQL),
-		pending:            b.build(pendingSQL, "<not terminal>", notTerminalSQL),
-		spend:              b.build(spendSQL, "<counts toward neither>", countsSQL(neither, "payment", "pending")),
-		audit:              b.build(auditSQL),
-		claim:              b.build(claimSQL),
-		claimHeld:          b.build(claimHeldSQL),
-		expiredClaims:      b.build(expiredClaimsSQL),
-		purgeListed:        b.build(purgeListedSQL, "<claims>", claimColumns.SelectForLookup(b.lists, "key")),
-		purgeOldest:        b.build(purgeListedSQL, "<claims>", expiredClaimsSQL),
-		create:             b.step(createTemplate),
-		move:               b.step(moveTemplate),
+func (q ChargeQuery) args() (sqltext.Args, error) {
+	until := q.Until
+	if until.IsZero() {
+		until = endOfTime
 	}
+	args := sqltext.Args{"payer": q.Payer, "authorization": q.AuthorizationID, "since": ceilMillis(q.Since), "until": ceilMillis(until)}
+	return args, invalid(check.OptionalName("Payer", q.Payer), check.OptionalName("AuthorizationID", q.AuthorizationID))
 }
 
-type builder struct {
-	prefix sqltext.Prefix
-	lists  driver.Lists
-}
+// ceilMillis returns the first time that can be stored and is not before t.
+func ceilMillis(t time.Time) int64 { return boundMillis(t.Add(time.Millisecond - 1)) }
 
-// commonFragments speak of a charge c and an authorization a.
-var commonFragments = []string{
-	"<is reserved>", countsSQL(reserved, "c.payment", "c.pending"),
-	"<is consumed>", countsSQL(consumed, "c.payment", "c.pending"),
-
-	// NULL for an uncapped authorization that holds nothing, and so takes any currency.
-	"<held currency>", `coalesce(a.limit_currency, CASE
-		WHEN a.reserved_micros > 0 THEN a.reserved_currency WHEN a.consumed_micros > 0 THEN a.consumed_currency END)`,
-
-	// The totals never add up to more than <most>, so subtracting them cannot overflow, as adding to them could.
-	"<room>", "(coalesce(a.limit_micros, <most>) - a.consumed_micros - a.reserved_micros)",
-	"<most>", "9223372036854775807",
-}
-
-// build fills in a template. Each pair of fragments is a <name> and its text, which may name later fragments.
-func (b builder) build(template string, fragments ...string) string {
-	for pair := range slices.Chunk(slices.Concat(fragments, commonFragments), 2) {
-		template = strings.ReplaceAll(template, pair[0], pair[1])
+// Charges yields the charges that q selects, in whatever state: the oldest first,
+// then by ID. It reads in pages from an index, so the loop may write to the
+// ledger. An error is yielded last.
+func (l *Ledger) Charges(ctx context.Context, q ChargeQuery) iter.Seq2[Charge, error] {
+	first, err := q.args()
+	if err != nil {
+		return failed[Charge](err)
 	}
-	return b.prefix.Expand(template)
+	first["at"], first["id"] = first["since"], ""
+	return paged(ctx, l, readCharge, chargesSQL, first, func(args sqltext.Args, last Charge) {
+		args["at"], args["id"] = last.CreatedAt.UnixMilli(), last.ID
+	})
+}
+
+// DayTotal is the money that moved on one day, in one currency.
+type DayTotal struct {
+	Day      time.Time `json:"day"`      // its start, in UTC
+	Charges  int64     `json:"charges"`  // created on that day, and paid
+	Charged  Money     `json:"charged"`  // what they paid, before any refund
+	Refunds  int64     `json:"refunds"`  // whole or partial, that succeeded on that day
+	Refunded Money     `json:"refunded"` // what they returned
+}
+
+// DailyTotals sums the payments and refunds of the payer and authorization in q,
+// by day in UTC and then by currency. A charge counts on the day of its creation,
+// once it is paid. A refund counts on its own day, if that is within the period,
+// however old its charge is. A sum above 2^63-1 micros is [ErrInvalidAmount].
+func (l *Ledger) DailyTotals(ctx context.Context, q ChargeQuery) ([]DayTotal, error) {
+	args, err := q.args()
+	if err != nil {
+		return nil, err
+	}
+	args["migrated"], err = l.findFormat2Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var overflow error
+	totals, err := selectAll(ctx, l, func(r *row.Reader) DayTotal {
+		day := firstTime.AddDate(0, 0, int(r.Int()))
+		currency := r.Text()
+		charges, charged := r.Int(), readWideSum(r)
+		refunds, refunded := r.Int(), readWideSum(r)
+		if !charged.IsInt64() || !refunded.IsInt64() {
+			overflow = fmt.Errorf("%w: a total in %q on %s is above 2^63-1 micros", ErrInvalidAmount, currency, day.Format(time.DateOnly))
+		}
+		return DayTotal{day, charges, Money{currency, charged.Int64()}, refunds, Money{currency, refunded.Int64()}}
+	}, dailyTotalsSQL, args)
+	if overflow != nil {
+		return nil, overflow
+	}
+	return totals, err
 }

@@ -76,8 +76,8 @@ type paymentRule struct {
 	toward, whileRefunding total
 }
 
-// The state machine. Validation, the accounting in SQL, the tables' checks and
-// the index of pending charges all derive from these two tables.
+// The state machine. Validation and the accounting in SQL derive from these two
+// tables. The checks in format 1's tables are frozen, and admit no other state.
 var (
 	paymentRules = map[PaymentState]paymentRule{
 		PaymentReserved:      {[]PaymentState{PaymentSettling, PaymentReleased}, reserved, reserved},
@@ -147,6 +147,11 @@ func mayHoldAgain(from, to PaymentState) bool {
 	return paymentRules[from].whileRefunding == consumed && paymentRules[to].toward == reserved
 }
 
+// isAlwaysReserved reports whether a payment counts as reserved whatever is pending.
+func isAlwaysReserved(p PaymentState) bool {
+	return paymentRules[p].toward == reserved && paymentRules[p].whileRefunding == reserved
+}
+
 // oneOfSQL is a condition. It avoids IN, for which SQLite builds a table each time a statement runs.
 func oneOfSQL[T ~string](column string, values []T) string {
 	terms := make([]string, len(values))
@@ -160,7 +165,9 @@ func oneOfSQL[T ~string](column string, values []T) string {
 func countsSQL(t total, payment, pending string) string {
 	var terms []string
 	for _, p := range paymentStates {
-		switch rule, is := paymentRules[p], fmt.Sprintf("%s = '%s'", payment, p); {
+		rule := paymentRules[p]
+		is := fmt.Sprintf("%s = '%s'", payment, p)
+		switch {
 		case rule.toward == t && rule.whileRefunding == t:
 			terms = append(terms, is)
 		case rule.toward == t:
@@ -171,6 +178,12 @@ func countsSQL(t total, payment, pending string) string {
 	}
 	return "(" + strings.Join(terms, " OR ") + ")"
 }
+
+// Whether a charge c counts as reserved, or as consumed.
+var (
+	isReservedSQL = countsSQL(reserved, "c.payment", "c.pending")
+	isConsumedSQL = countsSQL(consumed, "c.payment", "c.pending")
+)
 
 // notTerminalSQL must be the same in the index and in the query, or SQLite does not use the index.
 var notTerminalSQL = fmt.Sprintf("NOT (%s OR payment = '%s' AND fulfillment = '%s')",

@@ -2,11 +2,8 @@ package ledger
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/daybook/daybook/core/internal/engine"
@@ -15,119 +12,66 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
-// Creations and transitions are both steps, and any number of one sort take four statements.
-//
-// The first decides. On each charge that it writes it stamps a random token,
-// and what the write changes in the totals. The next two act on stamped charges
-// only, so a refused step does nothing, even beside an equal one that
-// succeeded. The last reports each charge, and for one without the stamp, why.
-const (
-	stampedSQL = `(<stamps>) AS input CROSS JOIN {charges} AS c WHERE c.id = input.id AND c.write_token = input.token`
-
-	recordSQL = `
-		INSERT INTO {charge_transitions} (charge_id, version, payment, fulfillment, pending, amount_micros, at)
-		SELECT c.id, c.version, c.payment, c.fulfillment, c.pending, c.amount_micros, c.updated_at FROM <stamped>`
-
-	// The totals take the currency of a new charge, and of one that holds money again.
-	accountSQL = `
-		UPDATE {authorizations} SET
-			reserved_micros = reserved_micros + more_reserved,
-			consumed_micros = consumed_micros + more_consumed,
-			unreleased = unreleased + more_unreleased,
-			reserved_currency = coalesce(adopted, reserved_currency),
-			consumed_currency = coalesce(adopted, consumed_currency),
-			updated_at = latest
-		FROM (
-			SELECT c.authorization_id, max(c.updated_at) AS latest,
-				CAST(sum(c.reserved_change) AS BIGINT) AS more_reserved,
-				CAST(sum(c.consumed_change) AS BIGINT) AS more_consumed,
-				CAST(sum(c.unreleased_change) AS BIGINT) AS more_unreleased,
-				max(CASE WHEN c.version = 1 OR c.reserved_change > 0 THEN c.currency END) AS adopted
-			FROM <stamped> GROUP BY c.authorization_id
-		) AS changes
-		WHERE id = changes.authorization_id
-		RETURNING ` + authorizationColumns
-
-	reportSQL = `
-		SELECT input.id AS input_id, CASE WHEN c.write_token = input.token THEN 'written' ELSE <verdict> END AS verdict,
-			CAST(c.reserved_change AS TEXT) AS reserved_change, CAST(c.consumed_change AS TEXT) AS consumed_change, ` + chargeColumns + `
-		FROM (<conditions>) AS input <joins>`
-
-	// In a Commit, this guard goes first.
-	refusalSQL = `SELECT <verdict> FROM (<conditions>) AS input <joins>`
-
-	written = "written"
-)
-
-var stampColumns = sqltext.Columns{sqltext.TextColumn("id"), sqltext.IntColumn("token")}
-
-// stepTemplate is what differs between creations and transitions.
-type stepTemplate struct {
-	// A step binds its stamp, what it is judged by, and what else it stores.
-	conditions, contents sqltext.Columns
-	// decide has a form for one step and a form for a list.
-	decideOne, decideMany string
-	// fragments include <verdict>, which is NULL if nothing refuses the step, and the <joins> that it reads.
-	fragments []string
-}
-
-type stepSQL struct {
-	conditions, inputs sqltext.Columns // each begins with the one before, and conditions with the stamp
-
-	// One step is bound as it is, so a value of any allowed size fits.
-	one, many stepStatements
-	refusal   string
-}
-
-type stepStatements struct{ decide, record, account, report string }
-
-func (b builder) step(t stepTemplate) stepSQL {
-	s := stepSQL{conditions: slices.Concat(stampColumns, t.conditions), inputs: slices.Concat(stampColumns, t.conditions, t.contents)}
-	fragments := func(bind func(sqltext.Columns) string) []string {
-		return slices.Concat(t.fragments, []string{
-			"<stamped>", stampedSQL, "<stamps>", bind(stampColumns), "<conditions>", bind(s.conditions), "<inputs>", bind(s.inputs),
-		})
-	}
-	form := func(decide string, f []string) stepStatements {
-		return stepStatements{b.build(decide, f...), b.build(recordSQL, f...), b.build(accountSQL, f...), b.build(reportSQL, f...)}
-	}
-	one := fragments(sqltext.Columns.SelectOne)
-	s.one, s.refusal = form(t.decideOne, one), b.build(refusalSQL, one...)
-	s.many = form(t.decideMany, fragments(func(c sqltext.Columns) string { return c.SelectForLookup(b.lists, "id") }))
-	return s
+// stepKind is what differs between creations and transitions.
+type stepKind struct {
+	// columns are those of the list "input", starting with the charge's id and the token.
+	columns []string
+	// decide writes and stamps the charges that are accepted.
+	decide *sqltext.Template
+	// report gives rows for readReport, and guard the verdict of one step that has no stamp.
+	report, guard *sqltext.Template
 }
 
 // step is one creation or transition on its way to the database.
 type step struct {
-	sql      *stepSQL
+	kind     *stepKind
 	chargeID string
-	values   []any // for sql.inputs; the token is filled in for each attempt
-	bytes    int
+	values   []any // for kind.columns; planList fills in the token
 
-	authorizationID string // of a creation
-	hold            Money  // of a creation
-	locked          string // of a transition: the authorization whose lock it takes, if any
-	alone           bool   // it shares its statements with no other step
-	newData         string // replaces the authorization's, if set
+	// authorizationID is "" for a transition that does not know it.
+	authorizationID string
+	// created is the charge that a creation stores. It is not read back.
+	created *Charge
+	// holdsAgain marks a transition that may go from consumed back to reserved.
+	holdsAgain bool
+	// sameShare marks a transition that cannot change what its charge counts toward the totals.
+	sameShare bool
+	// newData, if set, replaces the data of a transition's authorization.
+	newData string
 
-	// Set when the commit is decoded.
-	verdict                        string
-	found                          bool // result.Charge is set
-	result                         Result
-	reservedChange, consumedChange int64
+	attempt *attempt
+	result  *Result
 }
 
-func newStep(sql *stepSQL, chargeID string, values ...any) *step {
-	s := &step{sql: sql, chargeID: chargeID, values: slices.Concat([]any{chargeID, nil}, values)}
-	for _, value := range s.values {
-		text, _ := value.(string)
-		s.bytes += len(text) + 8
+// add makes s the whole of an attempt, which already has its locks.
+func (s *step) add(a *attempt, result *Result) {
+	s.attempt = a
+	s.result = result
+	if a.staged {
+		a.ledger.planList(a.Write, []*step{s})
+	} else {
+		a.MergeWith((*stepMerger)(a.ledger), s)
 	}
-	return s
 }
 
 // Bytes implements engine.Item.
-func (s *step) Bytes() int { return s.bytes + len(s.newData) }
+func (s *step) Bytes() int {
+	size := len(s.newData)
+	for _, value := range s.values {
+		text, _ := value.(string)
+		size += len(text) + 8
+	}
+	return size
+}
+
+// alone reports whether the step needs a list of its own. Other transitions
+// neither read their authorization nor change more than its totals, so their
+// order makes no difference.
+func (s *step) alone() bool { return s.holdsAgain || s.newData != "" || s.attempt.retried }
+
+func (s *step) subject() subject {
+	return subject{kind: "charge", id: s.chargeID, chargeID: s.chargeID, authorizationID: s.authorizationID}
+}
 
 // stepMerger plans all of a ledger's steps in a group together. They are
 // concurrent, so any order among them is as good as another.
@@ -135,190 +79,185 @@ type stepMerger Ledger
 
 // Merge implements engine.Merger.
 func (m *stepMerger) Merge(w *engine.Write, items []engine.Item) {
+	// Encoding can make a list six times as large as its values.
+	const preferredBytes, worstEscaping = 4 << 20, 6
 	l := (*Ledger)(m)
+	valueLimit := cmp.Or(l.engine.Dialect().Limits.ValueBytes, preferredBytes)
+	maxBytes := min(preferredBytes, valueLimit) / worstEscaping
+
 	steps := make([]*step, len(items))
 	for i, item := range items {
 		steps[i], _ = item.(*step)
 	}
 	for len(steps) > 0 {
-		var together []*step
-		together, steps = l.nextTogether(steps)
-		l.planSteps(w, together)
+		var list []*step
+		list, steps = nextList(steps, maxBytes)
+		l.planList(w, list)
 	}
 }
 
-// nextTogether picks steps that one statement can decide: of one sort, on
-// different charges, and with new holds that can be added up. The rest keep their order.
-func (l *Ledger) nextTogether(steps []*step) (together, rest []*step) {
-	if len(steps) == 1 || steps[0].alone {
+// nextList picks the first step, and each later one that the same statement can
+// decide: of its kind, on another charge, and with a hold that can be added to
+// the others on its authorization. The rest keep their order.
+func nextList(steps []*step, maxBytes int) (list, rest []*step) {
+	first := steps[0]
+	if len(steps) == 1 || first.alone() {
 		return steps[:1], steps[1:]
 	}
-	const preferredBytes, worstEscaping = 4 << 20, 6
-	room := min(preferredBytes, cmp.Or(l.engine.Dialect().Limits.ValueBytes, preferredBytes)) / worstEscaping
-	charges, holds := make(map[string]bool, len(steps)), map[string]Money{}
+	charges := make(map[string]bool, len(steps))
+	holds := holdSums{}
 	for _, s := range steps {
-		sum, seen := holds[s.authorizationID]
-		micros := max(s.hold.Micros, 0)
-		if len(together) > 0 && (s.sql != together[0].sql || s.alone || s.bytes > room || charges[s.chargeID] ||
-			seen && (sum.Currency != s.hold.Currency || micros > math.MaxInt64-sum.Micros)) {
+		size := s.Bytes()
+		fits := s.kind == first.kind && !s.alone() && size <= maxBytes && !charges[s.chargeID] && holds.canAdd(s.created)
+		if s != first && !fits {
 			rest = append(rest, s)
 			continue
 		}
-		together, room = append(together, s), room-s.bytes
-		charges[s.chargeID], holds[s.authorizationID] = true, Money{s.hold.Currency, sum.Micros + micros}
+		list = append(list, s)
+		maxBytes -= size
+		charges[s.chargeID] = true
+		holds.add(s.created)
 	}
-	return together, rest
+	return list, rest
 }
 
-// planSteps adds the statements for steps that nextTogether picked.
-func (l *Ledger) planSteps(w *engine.Write, steps []*step) {
-	first, token := steps[0], 1+rand.Int64N(math.MaxInt64)
-	sql := &first.sql.one
-	if len(steps) > 1 {
-		sql = &first.sql.many
+// holdSums adds up the new charges of a list by authorization, as its SQL will. A nil charge adds nothing.
+type holdSums map[string]Money
+
+func (sums holdSums) canAdd(c *Charge) bool {
+	if c == nil {
+		return true
 	}
-	stamps := l.bindSteps(stampColumns, steps, token)
-	w.Add(nil, engine.Statement(sql.decide, l.bindSteps(first.sql.inputs, steps, token)...), engine.Statement(sql.record, stamps...))
+	sum, seen := sums[c.AuthorizationID]
+	return !seen || sum.Currency == c.Amount.Currency && c.Amount.Micros <= math.MaxInt64-sum.Micros
+}
+
+func (sums holdSums) add(c *Charge) {
+	if c != nil {
+		// A negative amount is refused before the sum is taken.
+		sums[c.AuthorizationID] = Money{c.Amount.Currency, sums[c.AuthorizationID].Micros + max(c.Amount.Micros, 0)}
+	}
+}
+
+// planList adds the statements for steps that nextList picked, or for one that is staged.
+func (l *Ledger) planList(w *engine.Write, steps []*step) {
+	first := steps[0]
+	input := sqltext.NewList(first.kind.columns...)
+	input.Grow(len(steps))
+	var token any = newToken()
+	mayHaveTerms, sameShare := false, true
+	for _, s := range steps {
+		s.values[1] = token
+		input.Add(s.values...)
+		sameShare = sameShare && s.sameShare
+		mayHaveTerms = mayHaveTerms || s.attempt.retried || l.hints.mayHaveTerms(s.authorizationID)
+	}
+	migrated := l.hasFormat2Tables()
+	args := sqltext.Args{
+		"input": input, "token": token, "several": len(steps) > 1,
+		"migrated": migrated, "terms": migrated && mayHaveTerms,
+		"drawing": first.created != nil, "same_share": sameShare, "holds_again": first.holdsAgain, "data": first.newData,
+	}
+
+	w.Add(nil, l.bind(first.kind.decide, args))
+	if first.attempt.staged {
+		// The guard looks for the stamp. If it judged by itself, before the
+		// decision, another process could raise the format between the two.
+		first.attempt.guard(l.bind(first.kind.guard, args), first.subject())
+	}
 	if first.newData != "" {
-		w.Add(nil, engine.Statement(l.sql.replaceDataIfMoved, first.newData, first.chargeID, token))
+		w.Add(nil, l.bind(replaceDataIfMovedSQL, args))
 	}
-	w.Add(func(results []driver.Rows) error { return decodeSteps(steps, results[0].Values, results[1].Values) },
-		engine.Statement(sql.account, stamps...), engine.Statement(sql.report, l.bindSteps(first.sql.conditions, steps, token)...))
+	statements := append(l.effects(args), l.bind(first.kind.report, args))
+	w.Add(func(results []driver.Rows) error {
+		totals, reports := results[len(results)-2], results[len(results)-1]
+		return l.decodeList(steps, totals.Values, reports.Values)
+	}, statements...)
 }
 
-// bindSteps returns the parameters for the steps' leading columns.
-func (l *Ledger) bindSteps(columns sqltext.Columns, steps []*step, token int64) []any {
-	var stamp any = token
-	if len(steps) == 1 {
-		args := slices.Clone(steps[0].values[:len(columns)])
-		args[1] = stamp
-		return args
-	}
-	list := columns.NewList(l.engine.Dialect().Lists)
-	for _, s := range steps {
-		list.Add(s.values[0], stamp)
-		list.Add(s.values[len(stampColumns):len(columns)]...)
-	}
-	return list.Args()
+// report is what became of one step.
+type report struct {
+	chargeID, verdict              string
+	charge                         *Charge // nil if there is none of that ID
+	reservedChange, consumedChange int64
 }
 
-func decodeSteps(steps []*step, accounted, reported [][]any) error {
-	if len(reported) != len(steps) {
-		return fmt.Errorf("%w: got %d rows for %d charges", row.ErrUndecodable, len(reported), len(steps))
+// reportColumns follows a step's ID and verdict.
+const reportColumns = `CAST(c.reserved_change AS TEXT) AS reserved_change, CAST(c.consumed_change AS TEXT) AS consumed_change`
+
+func readReport(r *row.Reader) report {
+	got := report{chargeID: r.Text(), verdict: r.Text()}
+	if !r.Null() {
+		got.reservedChange = r.Int()
+		got.consumedChange = r.Int()
+		got.charge = new(readCharge(r))
 	}
-	byCharge := make(map[string]*step, len(steps))
-	for _, s := range steps {
-		byCharge[s.chargeID] = s
-	}
-	done := make([]*step, 0, len(steps))
-	for _, values := range reported {
-		r := row.Read(values)
-		s := byCharge[r.Text()]
-		if s == nil {
-			return fmt.Errorf("%w: got a row for another charge", row.ErrUndecodable)
-		}
-		s.verdict = r.Text()
-		if s.found = !r.Null(); s.found {
-			s.reservedChange, s.consumedChange, s.result.Charge = r.Int(), r.Int(), readCharge(&r)
-		}
-		if r.Err() != nil {
-			return r.Err()
-		}
-		if s.verdict == written {
-			done = append(done, s)
-		}
-	}
-	return shareAuthorizations(done, accounted)
+	return got
 }
 
-// shareAuthorizations gives each step its authorization as it would have stood
-// had the steps run one by one, in order of time. The rows are as the last left them.
-func shareAuthorizations(done []*step, accounted [][]any) error {
-	authorizations, err := row.All(accounted, readAuthorization)
+// writtenStep is a step that was accepted.
+type writtenStep struct {
+	report
+	result *Result
+}
+
+// decodeList gives each step its result or its refusal.
+func (l *Ledger) decodeList(steps []*step, totalRows, reportRows [][]any) error {
+	reports, err := row.All(reportRows, readReport)
 	if err != nil {
 		return err
 	}
+	byCharge := make(map[string]report, len(reports))
+	for _, r := range reports {
+		byCharge[r.chargeID] = r
+	}
+
+	written := make([]writtenStep, 0, len(steps))
+	for _, s := range steps {
+		r, reported := byCharge[s.chargeID]
+		if !reported && s.created != nil {
+			r = report{verdict: verdictWritten, charge: s.created, reservedChange: s.created.Amount.Micros}
+		}
+		if r.charge != nil {
+			l.noteCharge(r.charge)
+		}
+		switch {
+		case r.verdict == verdictWritten && r.charge != nil:
+			written = append(written, writtenStep{r, s.result})
+		case r.verdict == "" || s.attempt.staged:
+			return fmt.Errorf("%w: charge %q was neither written nor refused in time", row.ErrUndecodable, s.chargeID)
+		default:
+			s.attempt.refusal = l.refuse(r.verdict, s.subject(), r.charge)
+		}
+	}
+
+	authorizations, err := row.All(totalRows, l.readTotals)
+	if err != nil {
+		return err
+	}
+	return fillResults(written, authorizations)
+}
+
+// fillResults gives each step its authorization as it would have stood had the
+// steps run one by one, by time and then by ID, which is also the order in which
+// they drew on grants. It starts from the totals as the last left them, and works back.
+func fillResults(written []writtenStep, authorizations []Authorization) error {
 	byID := make(map[string]*Authorization, len(authorizations))
 	for i := range authorizations {
 		byID[authorizations[i].ID] = &authorizations[i]
 	}
-	slices.SortStableFunc(done, func(a, b *step) int { return a.result.Charge.UpdatedAt.Compare(b.result.Charge.UpdatedAt) })
-	for _, s := range slices.Backward(done) {
-		a := byID[s.result.Charge.AuthorizationID]
+	slices.SortFunc(written, func(a, b writtenStep) int {
+		return cmp.Or(a.charge.UpdatedAt.Compare(b.charge.UpdatedAt), cmp.Compare(a.charge.ID, b.charge.ID))
+	})
+	for _, s := range slices.Backward(written) {
+		a := byID[s.charge.AuthorizationID]
 		if a == nil {
-			return fmt.Errorf("%w: charge %q has no authorization", row.ErrUndecodable, s.chargeID)
+			return fmt.Errorf("%w: charge %q has no authorization", row.ErrUndecodable, s.charge.ID)
 		}
-		a.UpdatedAt = s.result.Charge.UpdatedAt
-		s.result.Authorization = a.clone()
+		a.UpdatedAt = s.charge.UpdatedAt
+		*s.result = Result{Charge: *s.charge, Authorization: a.clone()}
 		a.Reserved.Micros -= s.reservedChange
 		a.Consumed.Micros -= s.consumedChange
 	}
 	return nil
-}
-
-// runStep commits s, with whatever other steps are waiting.
-func (l *Ledger) runStep(ctx context.Context, s *step, locks ...string) (Result, error) {
-	w := l.engine.NewWrite()
-	w.LockNames(locks...)
-	w.MergeWith((*stepMerger)(l), s)
-	if err := l.engine.Run(ctx, w); err != nil {
-		return Result{}, ownError(err)
-	}
-	if !s.found {
-		return Result{}, refusal(s.verdict, s.chargeID, nil)
-	}
-	l.rememberLink(s.chargeID, s.result.Charge.AuthorizationID)
-	if s.verdict != written {
-		return Result{}, refusal(s.verdict, s.chargeID, &s.result.Charge)
-	}
-	return s.result, nil
-}
-
-// planGuarded adds s to a Commit, which its refusal aborts.
-func (l *Ledger) planGuarded(w *engine.Write, s *step, result *Result) {
-	steps := []*step{s}
-	w.Guard(engine.Statement(s.sql.refusal, l.bindSteps(s.sql.conditions, steps, 0)...), func(ctx context.Context, verdict string) error {
-		if status := Status(verdict); status != StatusExists && status != StatusConflict {
-			return refusal(verdict, s.chargeID, nil)
-		}
-		charge, err := l.GetCharge(ctx, s.chargeID)
-		switch {
-		case err == nil && s.locked != "" && s.locked != charge.AuthorizationID:
-			l.rememberLink(charge.ID, charge.AuthorizationID)
-			return engine.ErrResolveAgain
-		case err == nil:
-			return refusal(verdict, s.chargeID, &charge)
-		case errors.Is(err, ErrNotFound):
-			return refusal(verdict, s.chargeID, nil)
-		}
-		return errors.Join(refusal(verdict, s.chargeID, nil), err)
-	})
-	l.planSteps(w, steps)
-	w.Add(func([]driver.Rows) error {
-		if *result = s.result; s.verdict != written {
-			return fmt.Errorf("%w: charge %q passed its guard, and was then refused (%s)", ErrInconsistent, s.chargeID, s.verdict)
-		}
-		return nil
-	})
-}
-
-// faults are the verdicts that are not a Status.
-var faults = map[string]struct {
-	class   error
-	problem string
-}{
-	"negative":        {ErrInvalidAmount, "is negative"},
-	"overflow":        {ErrInvalidAmount, "would take its authorization's totals above 2^63-1 micros"},
-	"above_hold":      {ErrInvalidAmount, "is above its hold"},
-	"above_consumed":  {ErrInvalidAmount, "cannot rise once it is consumed"},
-	"held_currency":   {ErrCurrencyMismatch, "is not in the currency that its authorization holds"},
-	"charge_currency": {ErrCurrencyMismatch, "is not in the currency of its hold"},
-}
-
-// refusal returns the error for a verdict. stored is the charge of that ID, if there is one.
-func refusal(verdict, chargeID string, stored *Charge) error {
-	if fault, ok := faults[verdict]; ok {
-		return fmt.Errorf("%w: the amount of charge %q %s", fault.class, chargeID, fault.problem)
-	}
-	return &RefusedError{Status: Status(verdict), Charge: stored}
 }

@@ -11,7 +11,7 @@ var tables = schema.New(schema.Definition{
 	MigrationsTable: "ledger_migrations",
 	GrantsLike:      "charges",
 	FormatTable:     "ledger_format",
-	Format:          1,
+	Format:          2,
 	Tables:          []string{"authorizations", "charges", "charge_transitions", "claims"},
 	DDL: []string{
 		// unreleased counts the charges whose payment is not released. With it and

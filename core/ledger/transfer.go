@@ -17,7 +17,7 @@ func Tables(opts Options) core.Tables {
 	return core.Tables(transfer.NewSource(exportLayout, prefix, opts.NoCreate, invalid(err)))
 }
 
-// Export writes the authorizations, charges, history and claims to w. It is [core.DB.Export] for this store alone.
+// Export writes all of the ledger's records to w. It is [core.DB.Export] for this store alone.
 func (l *Ledger) Export(ctx context.Context, w io.Writer) error {
 	_, err := (*core.DB)(l.engine).Export(ctx, w, core.TransferOptions{}, l.ownTables())
 	return err

@@ -56,10 +56,16 @@ var ledgerRules = []transfer.Rule{
 			SELECT charge_id, CAST(version AS TEXT) AS entry, problem FROM (
 				SELECT h.charge_id, h.version, CASE WHEN h.version = 1 THEN (
 					SELECT 'it is not the state in which its charge was created' FROM {charges} AS c WHERE c.id = h.charge_id AND (
-						h.payment <> 'reserved' OR h.pending IS NOT NULL OR h.amount_micros <> c.reserved_micros OR h.at <> c.created_at)
+						h.payment <> 'reserved' OR h.pending IS NOT NULL OR h.at <> c.created_at OR h.amount_micros > c.reserved_micros
+						-- The hold may have been raised since.
+						OR (SELECT count(*) FROM {charge_transitions} AS raised
+							WHERE raised.charge_id = c.id AND raised.payment = 'reserved' AND raised.amount_micros = c.reserved_micros) = 0)
 				) ELSE (
 					SELECT CASE
 						WHEN p.version + 1 < h.version THEN 'the entry before it is missing'
+						-- Partial refunds have returned all of it.
+						WHEN p.payment = 'settled' AND h.payment = 'refunded' AND h.amount_micros = 0 AND p.amount_micros > 0
+							AND p.fulfillment = h.fulfillment THEN NULL
 						WHEN NOT (` + legalMoveSQL("p", "h") + `)
 						THEN 'no transition leads from ' || p.payment || '/' || p.fulfillment || ' to ' || h.payment || '/' || h.fulfillment
 					END FROM {charge_transitions} AS p WHERE p.charge_id = h.charge_id AND p.version < h.version ORDER BY p.version DESC LIMIT 1
@@ -99,18 +105,8 @@ func verifyTotals(ctx context.Context, s transfer.Store, report func(transfer.Fa
 	if err != nil {
 		return err
 	}
-	for after := ""; ; {
-		var page AuditReport
-		ids, err := selectAll(ctx, l, page.readAuthorization, l.sql.audit, after, int64(pageRows))
-		if err != nil {
-			return err
-		}
-		for _, d := range page.Discrepancies {
-			report(transfer.Fault{Record: fmt.Sprintf("authorization %.1024q", d.AuthorizationID), Problem: d.Problem})
-		}
-		if len(ids) < pageRows {
-			return nil
-		}
-		after = ids[len(ids)-1]
-	}
+	_, err = l.audit(ctx, pageRows, s.Has(format2Migration), func(d Discrepancy) {
+		report(transfer.Fault{Record: fmt.Sprintf("authorization %.1024q", d.AuthorizationID), Problem: d.Problem})
+	})
+	return err
 }

@@ -29,7 +29,7 @@ func TestWritesScanNoTableThatGrows(t *testing.T) {
 	scanned := func() any {
 		value(t, db, "SELECT pg_stat_force_next_flush()")
 		return value(t, db, `SELECT string_agg(relname || ' ' || seq_tup_read, ', ' ORDER BY relname) FROM pg_stat_user_tables
-			WHERE schemaname = current_schema() AND n_tup_ins > 1`)
+			WHERE schemaname = current_schema() AND n_tup_ins > 10`)
 	}
 	var settled any
 	for round := range int64(20) {

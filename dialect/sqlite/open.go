@@ -69,7 +69,8 @@ func (f file) uri(vfsName string) string {
 func (f file) openWriter(ctx context.Context) (c *embedded.Connection, concurrent bool, err error) {
 	gatherer := embedded.NewGatherer(vfs.Find(f.vfs))
 	// fullfsync matters on macOS only, where a plain fsync stops at the drive's cache.
-	if c, err = connect(ctx, f.uri(gatherer.Name()), "foreign_keys = ON", "fullfsync = ON", cacheSize); err != nil {
+	c, err = connect(ctx, f.uri(gatherer.Name()), "foreign_keys = ON", "fullfsync = ON", cacheSize)
+	if err != nil {
 		gatherer.Close()
 		return nil, false, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/dialect/sqlite"
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/sqliteurl"
 )
 
 // endless never finishes by itself.
@@ -183,18 +184,41 @@ func TestOpenSaysWhatIsWrongAndChangesNothing(t *testing.T) {
 	equal(t, "files", filesIn(t, dir), []string{"notes.txt"})
 }
 
-// Whatever follows "sqlite:" is a file's name, and nothing in it is an option.
+func TestAnotherDriversParametersAreNoPartOfTheName(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	for _, url := range []string{"sqlite:app.db?mode=rw", "sqlite:app.db?mode=ro"} {
+		if _, err := core.Open(t.Context(), url, core.Options{}); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("opening %s gave %v", url, err)
+		}
+	}
+	for _, url := range []string{
+		"sqlite:app.db?_busy_timeout=5000&_sync=OFF&_journal=MEMORY",
+		"sqlite:file:app.db?mode=rw&_pragma=synchronous(0)&_pragma=journal_mode(off)",
+	} {
+		db, err := core.Open(t.Context(), url, core.Options{})
+		must(t, err)
+		equal(t, "durability", []any{value(t, db, "PRAGMA journal_mode"), value(t, db, "PRAGMA synchronous")}, []any{"wal", int64(2)})
+		must(t, db.Close())
+	}
+	equal(t, "files", filesIn(t, dir), []string{"app.db"})
+}
+
+// A name without another driver's parameters is taken as it is.
 func FuzzURLNamesExactlyOneFile(f *testing.F) {
 	if runtime.GOOS != "linux" {
 		f.Skip("other systems restrict or normalise file names")
 	}
 	for _, name := range []string{
-		"a b.db", "a?mode=memory", "file:a?mode=ro&vfs=memdb", "a#b", "100%", "%41", "a:b", ":memory: ", "-", "it's \"q\"", `a\b`, "\u00e9\U0001F4D2", "a\n", "\xff",
+		"a b.db", "a?b=c", "file:a?", "a#b", "100%", "%41", "a:b", ":memory: ", "-", "it's \"q\"", `a\b`, "\u00e9\U0001F4D2", "a\n", "\xff",
 	} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		if strings.ContainsAny(name, "/\x00") || len(name) > 200 || name == "" || name == "." || name == ".." || name == ":memory:" {
+			return
+		}
+		if location, _ := sqliteurl.Parse("/" + name); location.Path != "/"+name {
 			return
 		}
 		// A fuzz target may not change directory.

@@ -14,8 +14,9 @@ var ErrClosed = driver.Mark(errors.New("the database is closed"), driver.ErrRoll
 // Pool is a driver.Conn that lends each of its connections to one call at a
 // time, first come first served. It opens them as they are needed.
 type Pool struct {
-	open  func(context.Context) (*Connection, error)
-	turns chan struct{} // holds one value for each call under way
+	open      func(context.Context) (*Connection, error)
+	turns     chan struct{} // holds one value for each call under way
+	singleUse bool
 
 	mu     sync.Mutex
 	idle   []*Connection
@@ -26,6 +27,11 @@ type Pool struct {
 // NewPool returns a pool of at most size connections, starting with those given.
 func NewPool(size int, open func(context.Context) (*Connection, error), opened ...*Connection) *Pool {
 	return &Pool{open: open, turns: make(chan struct{}, size), idle: opened}
+}
+
+// NewSingleUsePool returns a pool that opens a connection for each call, and closes it afterwards.
+func NewSingleUsePool(size int, open func(context.Context) (*Connection, error)) *Pool {
+	return &Pool{open: open, turns: make(chan struct{}, size), singleUse: true}
 }
 
 // Use calls work with a connection to itself.
@@ -57,9 +63,8 @@ func (p *Pool) acquire(ctx context.Context) (*Connection, error) {
 	}
 	c, err := p.takeIdle()
 	if c == nil && err == nil {
-		if c, err = p.open(ctx); err != nil {
-			err = classify(ctx, err, true)
-		}
+		c, err = p.open(ctx)
+		err = classify(ctx, err, true)
 	}
 	if err != nil {
 		<-p.turns
@@ -74,16 +79,21 @@ func (p *Pool) takeIdle() (c *Connection, err error) {
 	if p.closed {
 		return nil, ErrClosed
 	}
-	if last := len(p.idle) - 1; last >= 0 {
+	last := len(p.idle) - 1
+	if last >= 0 {
 		c, p.idle = p.idle[last], p.idle[:last]
 	}
 	return c, nil
 }
 
 func (p *Pool) release(c *Connection) {
-	p.mu.Lock()
-	p.idle = append(p.idle, c)
-	p.mu.Unlock()
+	if p.singleUse {
+		_ = c.Close() // The call's outcome is settled, and nothing is left to write.
+	} else {
+		p.mu.Lock()
+		p.idle = append(p.idle, c)
+		p.mu.Unlock()
+	}
 	<-p.turns
 }
 

@@ -51,7 +51,7 @@ type Conn struct {
 	ownsClient    bool
 	maxReplyBytes int64
 
-	quota      *quota
+	quotas     quotas
 	savedTurns chan struct{} // taken by AwaitTurn, and not yet used
 	reached    atomic.Bool   // the endpoint has answered at least once
 
@@ -70,7 +70,7 @@ func New(opts Options) (*Conn, error) {
 		client:        newClient(opts.Client),
 		ownsClient:    opts.Client == nil,
 		maxReplyBytes: opts.MaxResponseBytes,
-		quota:         sharedQuota(opts),
+		quotas:        sharedQuotas(opts),
 		savedTurns:    make(chan struct{}, 1),
 	}, nil
 }
@@ -112,11 +112,11 @@ func (c *Conn) takeTurn(ctx context.Context, kind requestKind) error {
 	if kind == writing {
 		select {
 		case <-c.savedTurns:
-			return c.quota.sitOutThrottle(ctx)
+			return c.quotas.each(func(q *quota) error { return q.sitOutThrottle(ctx) })
 		default:
 		}
 	}
-	return c.quota.awaitTurn(ctx, kind)
+	return c.quotas.each(func(q *quota) error { return q.awaitTurn(ctx, kind) })
 }
 
 func (c *Conn) run(ctx context.Context, batch []driver.Statement, kind requestKind) ([]driver.Rows, error) {

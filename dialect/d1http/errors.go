@@ -1,9 +1,11 @@
 package d1http
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/daybook/daybook/driver"
@@ -59,7 +61,14 @@ var (
 	statementFailed = regexp.MustCompile(
 		`\bSQLITE_(ERROR|CONSTRAINT|MISMATCH|TOOBIG|RANGE|AUTH)\w*( \(extended: \w+\))?$` +
 			`|^(D1_ERROR: )?(Wrong number of parameter bindings|To execute a transaction, please use|No SQL statements detected|SQL code did not contain a statement)`)
+
+	// A write that does not fit fails as a statement does.
 	databaseFull = regexp.MustCompile(`^(D1_ERROR: )?Exceeded maximum DB size|\bSQLITE_FULL$`)
+	accountFull  = regexp.MustCompile(`^(D1_ERROR: )?Your account has exceeded D1's maximum account storage`)
+
+	// In these states D1 runs no query at all.
+	dailyLimit   = regexp.MustCompile(`^(D1_ERROR: )?Your account has exceeded D1's [\w ]*daily`)
+	transferring = regexp.MustCompile(`^(D1_ERROR: )?Currently processing a long-running (export|import)`)
 
 	// Cloudflare lists these, and says of none that the batch did not commit.
 	overloaded  = regexp.MustCompile(`is overloaded|exceeded timeout|memory limit|CPU time limit`)
@@ -81,7 +90,13 @@ func (e *Error) diagnose() diagnosis {
 	case interrupted.MatchString(e.Message):
 		return diagnosis{"this is a passing fault at Cloudflare", ofUnknownFate}
 	case databaseFull.MatchString(e.Message):
-		return diagnosis{"the database is full: compact it, or move to a plan with more room", nil}
+		return e.refusal("the database is full: compact it, or move to a plan with more room", rolledBack)
+	case accountFull.MatchString(e.Message):
+		return e.refusal("the account's storage is full: compact or delete a database, or move to a plan with more room", rolledBack)
+	case dailyLimit.MatchString(e.Message):
+		return e.refusal("the plan's daily limit is used up: wait until midnight UTC, or move to a paid plan", turnedAway)
+	case transferring.MatchString(e.Message):
+		return e.refusal("D1 serves no query during its own export or import: wait for that to end; `daybook export` blocks nobody", throttled)
 	case e.Status >= http.StatusInternalServerError:
 		return diagnoseStatus(e.Status)
 	case e.Code == codeMalformed:
@@ -96,6 +111,15 @@ func (e *Error) diagnose() diagnosis {
 		return diagnoseStatus(refusedBeforeD1[e.Code])
 	}
 	return diagnoseStatus(e.Status)
+}
+
+// refusal is for a message that says that the batch was refused. With a server's
+// failure as its status it proves nothing, and the outcome stays unknown.
+func (e *Error) refusal(advice string, classes []error) diagnosis {
+	if e.Status >= http.StatusInternalServerError {
+		classes = slices.DeleteFunc(slices.Clone(classes), func(class error) bool { return errors.Is(class, driver.ErrRolledBack) })
+	}
+	return diagnosis{advice, classes}
 }
 
 // limitBehind names those of D1's limits that only SQL of the user's own can pass.

@@ -47,7 +47,8 @@ type Options struct {
 
 	// Rate is how many requests are sent in a second, or [Unpaced]. After a lull,
 	// two seconds' worth may go at once. The Conns of a process that have the same
-	// token, endpoint and rate share it. Default: 3.5, inside Cloudflare's quota.
+	// endpoint and rate share it, if they have the same account or the same token.
+	// Default: 3.5, inside Cloudflare's quota.
 	Rate float64
 
 	// Client sends the requests. Its transport must not repeat a POST, and

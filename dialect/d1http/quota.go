@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -43,31 +44,53 @@ type quota struct {
 	throttledBy    error
 }
 
+// quotas are those that a Conn's requests count against. Cloudflare's quota is a
+// user's, and a request does not say who that is. So Conns share one if they have
+// the same account, and another if they have the same token.
+type quotas []*quota
+
 type quotaKey struct {
 	endpoint string
-	token    [sha256.Size]byte
 	rate     float64
+	account  string            // either this
+	token    [sha256.Size]byte // or this
 }
 
-// quotas outlive their Conns, so that opening a new one for each job earns no extra requests.
+// Quotas outlive their Conns, so that opening a new one for each job earns no extra requests.
 var (
-	quotasMu sync.Mutex
-	quotas   = map[quotaKey]*quota{}
+	knownQuotasMu sync.Mutex
+	knownQuotas   = map[quotaKey]*quota{}
 )
 
-func sharedQuota(opts Options) *quota {
-	key := quotaKey{opts.Endpoint, sha256.Sum256([]byte(opts.Token)), opts.Rate}
-	quotasMu.Lock()
-	defer quotasMu.Unlock()
-	q, ok := quotas[key]
+func sharedQuotas(opts Options) quotas {
+	return quotas{
+		sharedQuota(quotaKey{endpoint: opts.Endpoint, rate: opts.Rate, account: strings.ToLower(opts.Account)}),
+		sharedQuota(quotaKey{endpoint: opts.Endpoint, rate: opts.Rate, token: sha256.Sum256([]byte(opts.Token))}),
+	}
+}
+
+func sharedQuota(key quotaKey) *quota {
+	knownQuotasMu.Lock()
+	defer knownQuotasMu.Unlock()
+	q, ok := knownQuotas[key]
 	if !ok {
 		q = &quota{}
-		if opts.Rate != Unpaced {
-			q.limiter = rate.NewLimiter(rate.Limit(opts.Rate), max(1, int(opts.Rate*burstSeconds)))
+		if key.rate != Unpaced {
+			q.limiter = rate.NewLimiter(rate.Limit(key.rate), max(1, int(key.rate*burstSeconds)))
 		}
-		quotas[key] = q
+		knownQuotas[key] = q
 	}
 	return q
+}
+
+// each calls wait on each quota, up to the first error.
+func (all quotas) each(wait func(*quota) error) error {
+	for _, q := range all {
+		if err := wait(q); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // awaitTurn returns nil when one request may be sent.
@@ -107,7 +130,8 @@ func (q *quota) dispatch() {
 			return
 		}
 		queue := &q.waiting[writing]
-		if q.writesInARow++; queue.Len() == 0 || q.writesInARow > writesPerRead && q.waiting[reading].Len() > 0 {
+		q.writesInARow++
+		if queue.Len() == 0 || q.writesInARow > writesPerRead && q.waiting[reading].Len() > 0 {
 			queue, q.writesInARow = &q.waiting[reading], 0
 		}
 		granted, _ := queue.Remove(queue.Front()).(chan struct{})
@@ -119,7 +143,8 @@ func (q *quota) dispatch() {
 func (q *quota) throttle(pause time.Duration, cause error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if until := time.Now().Add(pause); until.After(q.throttledUntil) {
+	until := time.Now().Add(pause)
+	if until.After(q.throttledUntil) {
 		q.throttledUntil, q.throttledBy = until, cause
 	}
 }

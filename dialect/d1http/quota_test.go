@@ -41,15 +41,26 @@ func (rec *recorder) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // options have the default pacing.
 func (rec *recorder) options() d1http.Options {
-	return d1http.Options{Endpoint: "http://127.0.0.1:1", Account: "a", Database: "d", Token: rand.Text(), Client: &http.Client{Transport: rec}}
+	return d1http.Options{Endpoint: "http://127.0.0.1:1", Account: rand.Text(), Database: "d", Token: rand.Text(), Client: &http.Client{Transport: rec}}
 }
 
 func TestDefaultPacingStaysInsideTheQuota(t *testing.T) {
+	t.Run("two tokens of one account", func(t *testing.T) {
+		wantOnePace(t, func(other *d1http.Options) { other.Token = rand.Text() })
+	})
+	t.Run("one token on two accounts", func(t *testing.T) {
+		wantOnePace(t, func(other *d1http.Options) { other.Account = rand.Text() })
+	})
+}
+
+// wantOnePace keeps two Conns busy, whose options differ by change.
+func wantOnePace(t *testing.T, change func(*d1http.Options)) {
 	synctest.Test(t, func(t *testing.T) {
 		rec := &recorder{reply: func(int) http.HandlerFunc { return answer(http.StatusOK, noRows) }}
 		opts := rec.options()
-		// The quota is the token's, however many Conns use it.
-		conns := []*d1http.Conn{connect(t, opts), connect(t, opts)}
+		other := opts
+		change(&other)
+		conns := []*d1http.Conn{connect(t, opts), connect(t, other)}
 		ctx, cancel := context.WithTimeout(t.Context(), 11*time.Minute)
 		defer cancel()
 		atOnce(40, func(i int) (err error) {

@@ -106,7 +106,9 @@ func (c *Conn) send(ctx context.Context, body []byte, statements int) ([]driver.
 	c.rowsRead.Add(used.RowsRead)
 	c.rowsWritten.Add(used.RowsWritten)
 	if refusal, ok := errors.AsType[*Error](err); ok {
-		c.quota.throttle(pauseAskedBy(response), refusal)
+		for _, q := range c.quotas {
+			q.throttle(pauseAskedBy(response), refusal)
+		}
 	}
 	return results, err
 }

@@ -16,6 +16,7 @@ func init() {
 	topic("contract",
 		testCase{"runs a batch in order with a result for each statement", batchRunsInOrder},
 		testCase{"rolls a failed batch back and says so", failedBatchRollsBack},
+		testCase{"keeps nothing of a lone statement that it says was not written", failedStatementKeepsNothing},
 		testCase{"applies a batch once", batchAppliesOnce},
 		testCase{"lets one batch at a time hold a lock", lockExcludes},
 		testCase{"keeps 64-bit integers exact", integersStayExact},
@@ -198,6 +199,19 @@ func refusesTransactionControl(t *fixture) {
 	}
 	equal(t, "requests", conn.reads.take()+conn.batches.take(), 0)
 	equal(t, "a statement that only looks like two", t.queryInt("SELECT length('; COMMIT') AS n;"), 8)
+}
+
+func failedStatementKeepsNothing(t *fixture) {
+	t.createNotes()
+	insert := "INSERT"
+	if t.Dialect.Placeholders == driver.QuestionPlaceholders {
+		insert = "INSERT OR FAIL" // Left to itself, SQLite keeps the rows before the one that fails.
+	}
+	_, err := t.db.Execute(t.ctx, t.statement(insert+" INTO {p}notes (id) VALUES (1), (2), (1)"))
+	if !errors.Is(err, core.ErrOutcomeUnknown) {
+		t.wantDefinite(err)
+		t.wantNotes()
+	}
 }
 
 func endedContextWritesNothing(t *fixture) {

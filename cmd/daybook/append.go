@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -74,14 +73,26 @@ func (a *app) appendDryRun(ctx context.Context, in *input) error {
 }
 
 func (a *app) appendInput(ctx context.Context, in *input) error {
-	store, err := a.openChecked(ctx, in)
+	judge, standIn, err := a.openJudge(ctx)
 	if err != nil {
 		return err
 	}
-	w := appender{store: store}
-	if w.newestID, err = store.LastID(ctx); err != nil {
-		return err
+	if in.file != nil {
+		if err := a.checkWhole(ctx, in, judge); err != nil {
+			return fmt.Errorf("%s: %w; nothing was stored", in.name, err)
+		}
 	}
+	var w appender
+	start := sync.OnceValue(func() (err error) {
+		w.store = judge
+		if standIn {
+			w.store, err = a.openEvents(ctx, mayCreate)
+		}
+		if err == nil {
+			w.newestID, err = w.store.LastID(ctx)
+		}
+		return err
+	})
 
 	commits, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -92,11 +103,17 @@ func (a *app) appendInput(ctx context.Context, in *input) error {
 		bar = a.startProgress("Appending", in.size, inBytes)
 	}
 	var renumbered bool
-	err = eachBatch(ctx, in, store, bar, func(batch []line) error {
+	err = eachBatch(ctx, in, judge, bar, func(batch []line) error {
+		if err := start(); err != nil {
+			return err
+		}
 		renumbered = renumbered || slices.ContainsFunc(batch, func(l line) bool { return l.assigned })
 		return w.append(commits, batch)
 	})
 	bar.stop()
+	if err == nil {
+		err = start() // An empty input creates the log too.
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w; %s", in.name, err, w.stoppedAt())
 	}
@@ -106,39 +123,15 @@ func (a *app) appendInput(ctx context.Context, in *input) error {
 	return a.report(w.appendReport, "%s", w.sentence())
 }
 
-// openChecked opens the log, if the input is a pipe or a file without a bad line.
-func (a *app) openChecked(ctx context.Context, in *input) (*events.Store, error) {
-	if in.file == nil {
-		return a.openEvents(ctx, mayCreate)
-	}
-	// A bad file should not leave a new database behind.
-	missing := a.dbFileMissing()
-	var store *events.Store
-	var err error
-	if missing {
+// openJudge opens the log that the input is checked against. For a file that does
+// not exist yet that is a stand-in, so that bad input leaves no new database behind.
+func (a *app) openJudge(ctx context.Context) (store *events.Store, standIn bool, err error) {
+	if a.dbFileMissing() {
 		store, err = a.openEmptyLog(ctx)
-	} else {
-		store, err = a.openEvents(ctx, mayCreate)
+		return store, true, err
 	}
-	if err != nil {
-		return nil, err
-	}
-	if err := a.checkWhole(ctx, in, store); err != nil {
-		return nil, fmt.Errorf("%s: %w; nothing was stored", in.name, err)
-	}
-	if missing {
-		return a.openEvents(ctx, mayCreate)
-	}
-	return store, nil
-}
-
-func (a *app) dbFileMissing() bool {
-	path, isFile := a.dbFile()
-	if !isFile {
-		return false
-	}
-	_, err := os.Stat(path)
-	return errors.Is(err, fs.ErrNotExist)
+	store, err = a.openEvents(ctx, mayCreate)
+	return store, false, err
 }
 
 // openEmptyLog opens a stand-in for a log that does not exist yet.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/internal/eventjson"
 )
 
 const (
@@ -39,14 +40,15 @@ func (l *line) blame(err error) error { return fmt.Errorf("line %d: %w", l.numbe
 // lines yields the events in r, each checked for store. The first error ends it.
 func lines(r io.Reader, store *events.Store) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {
-		var parser lineParser
+		parser := eventjson.Parser{Strict: true}
 		var text []byte
 		buffered := bufio.NewReader(r)
 		for number, last := int64(1), false; !last; number++ {
 			var err error
 			l := line{number: number}
 			text, err = readLine(buffered, text[:0])
-			if last = errors.Is(err, io.EOF); err != nil && !last {
+			last = errors.Is(err, io.EOF)
+			if err != nil && !last {
 				yield(l, err)
 				return
 			}
@@ -58,7 +60,8 @@ func lines(r io.Reader, store *events.Store) iter.Seq2[line, error] {
 			case len(content) == 0:
 				continue
 			default:
-				if l.Input, err = parser.parse(content); err == nil {
+				err = parseLine(&parser, content, &l)
+				if err == nil {
 					err = store.Check(l.Input)
 				}
 			}
@@ -66,7 +69,7 @@ func lines(r io.Reader, store *events.Store) iter.Seq2[line, error] {
 				yield(l, l.blame(err))
 				return
 			}
-			l.size, l.assigned = int64(len(content)), parser.sawAssigned()
+			l.size = int64(len(content))
 			if !yield(l, nil) {
 				return
 			}
@@ -78,7 +81,8 @@ func lines(r io.Reader, store *events.Store) iter.Seq2[line, error] {
 func readLine(r *bufio.Reader, text []byte) ([]byte, error) {
 	for len(text) <= maxLineBytes {
 		part, err := r.ReadSlice('\n')
-		if text = append(text, part...); !errors.Is(err, bufio.ErrBufferFull) {
+		text = append(text, part...)
+		if !errors.Is(err, bufio.ErrBufferFull) {
 			return text, err
 		}
 	}
@@ -103,7 +107,8 @@ func eachBatch(ctx context.Context, in *input, store *events.Store, bar *progres
 		text := in.text(ctx, bar)
 		defer text.Close()
 		for l, err := range lines(text, store) {
-			if readErr = err; err != nil || room.Acquire(ctx, weight(l)) != nil {
+			readErr = err
+			if err != nil || room.Acquire(ctx, weight(l)) != nil {
 				return
 			}
 			select {

@@ -5,15 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/dialect/sqlite"
+	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/sqliteurl"
 )
 
 const (
@@ -43,8 +48,21 @@ func (a *app) dbURL() string {
 
 // dbFile returns the database's path, if it is a SQLite file.
 func (a *app) dbFile() (path string, ok bool) {
-	scheme, path, _ := strings.Cut(a.dbURL(), ":")
-	return path, strings.EqualFold(scheme, "sqlite") && path != "" && path != ":memory:"
+	scheme, rest, _ := strings.Cut(a.dbURL(), ":")
+	if !strings.EqualFold(scheme, "sqlite") {
+		return "", false
+	}
+	location, err := sqliteurl.Parse(rest)
+	return location.Path, err == nil && location.Path != ""
+}
+
+func (a *app) dbFileMissing() bool {
+	path, isFile := a.dbFile()
+	if !isFile {
+		return false
+	}
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // dbName names the database in a message, without credentials or options.
@@ -74,6 +92,57 @@ func (a *app) openDB(ctx context.Context, mode access) (*core.DB, error) {
 	}
 	a.closeLater(db)
 	return db, nil
+}
+
+// openDBAtFirstUse is openDB for a command that may refuse its input before it
+// sends a statement. A missing file is created only by the first one.
+func (a *app) openDBAtFirstUse(ctx context.Context) (*core.DB, error) {
+	if !a.dbFileMissing() {
+		return a.openDB(ctx, mayCreate)
+	}
+	path, _ := a.dbFile()
+	if err := checkFile(path, mayCreate); err != nil {
+		return nil, err
+	}
+	conn := &lateConn{url: a.dbURL()}
+	a.closeLater(conn)
+	db := core.New(conn, sqlite.Dialect(), core.Options{Logger: a.newLogger()})
+	a.closeLater(db)
+	return db, nil
+}
+
+// lateConn is a driver.Conn that connects when it is first used.
+type lateConn struct {
+	url  string
+	once sync.Once
+	conn driver.Conn
+	err  error
+}
+
+func (c *lateConn) connect(ctx context.Context) error {
+	c.once.Do(func() { c.conn, _, c.err = driver.Open(ctx, c.url) })
+	return driver.Mark(c.err, driver.ErrRolledBack, driver.ErrUnavailable)
+}
+
+func (c *lateConn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+	if err := c.connect(ctx); err != nil {
+		return driver.Rows{}, err
+	}
+	return c.conn.Execute(ctx, s)
+}
+
+func (c *lateConn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+	if err := c.connect(ctx); err != nil {
+		return nil, err
+	}
+	return c.conn.Transact(ctx, batch)
+}
+
+func (c *lateConn) Close() error {
+	if closer, ok := c.conn.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
 }
 
 func checkFile(path string, mode access) error {

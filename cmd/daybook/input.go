@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -66,6 +68,25 @@ func (in *input) text(ctx context.Context, p *progress) io.ReadCloser {
 		io.Reader
 		io.Closer
 	}{transform.NewReader(io.TeeReader(source, p), unicode.BOMOverride(transform.Nop)), source}
+}
+
+// checkNotPacked names a file that is not text, by its first bytes, and says how command can read it.
+func checkNotPacked(start []byte, command string) error {
+	for _, format := range []struct{ magic, name, unpack string }{
+		{"\x1f\x8b", "gzip", "gzip -dc"},
+		{"\x28\xb5\x2f\xfd", "zstd", "zstd -dc"},
+		{"\xfd7zXZ", "xz", "xz -dc"},
+		{"BZh9", "bzip2", "bzip2 -dc"},
+		{"PK\x03\x04", "zip", "unzip -p"},
+	} {
+		if bytes.HasPrefix(start, []byte(format.magic)) {
+			return fmt.Errorf("it is compressed with %s; unpack it: %s FILE | daybook %s", format.name, format.unpack, command)
+		}
+	}
+	if bytes.HasPrefix(start, []byte("SQLite format 3")) {
+		return errors.New("it is a SQLite database; to copy one: daybook export --db FILE | daybook import --db URL")
+	}
+	return nil
 }
 
 // interruptible returns a reader that fails once ctx ends, even while r is blocked.

@@ -151,21 +151,24 @@ the stores refuse to open until it has been run again.`,
 		if err != nil {
 			return err
 		}
-		db, err := a.openDB(cmd.Context(), mayCreate)
+		db, err := a.openDBAtFirstUse(cmd.Context())
 		if err != nil {
 			return err
 		}
 		var source io.Reader = in.file
+		start := make(firstBytes, 0, 256)
 		if in.file == nil {
 			stream := interruptible(cmd.Context(), in.stream)
 			defer stream.Close()
-			source = stream
+			source = io.TeeReader(stream, &start)
+		} else if _, err := io.Copy(&start, io.NewSectionReader(in.file, 0, int64(cap(start)))); err != nil {
+			return err
 		}
 		show, stop := a.recordProgress("Importing")
 		summary, err := db.Import(cmd.Context(), source, core.TransferOptions{Progress: show}, stores()...)
 		stop()
 		if err != nil {
-			return fmt.Errorf("importing %s: %w", in.name, err)
+			return fmt.Errorf("importing %s: %w", in.name, explainNotAnExport(start, err))
 		}
 		for _, warning := range summary.Warnings {
 			a.notef("Warning: %s.", strings.TrimSuffix(warning, "."))
@@ -173,4 +176,28 @@ the stores refuse to open until it has been run again.`,
 		return a.report(summary, "Imported %s.", describeRecords(summary))
 	}
 	return cmd
+}
+
+// firstBytes keeps as much of what is written to it as it has room for.
+type firstBytes []byte
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	room := cap(*b) - len(*b)
+	*b = append(*b, p[:min(len(p), room)]...)
+	return len(p), nil
+}
+
+// explainNotAnExport says what a refused input is instead, if its start shows that.
+func explainNotAnExport(start []byte, refusal error) error {
+	if !errors.Is(refusal, core.ErrInvalidExport) {
+		return refusal
+	}
+	if err := checkNotPacked(start, "import --db URL"); err != nil {
+		return err
+	}
+	holds := func(field string) bool { return bytes.Contains(start, []byte(`"`+field+`"`)) }
+	if !holds("format") && !holds("record") && (holds("assetId") || holds("assetType") || holds("eventType")) {
+		return fmt.Errorf("%w; it holds events, as list prints them: add those with daybook append, or copy a whole log with daybook export", refusal)
+	}
+	return refusal
 }

@@ -1,7 +1,12 @@
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/json"
+	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -42,12 +47,12 @@ func TestImportRefusesADamagedExport(t *testing.T) {
 	for cause, text := range map[string]string{
 		"cut short": strings.Join(lines[:len(lines)-2], ""),
 		"checksum":  strings.Replace(whole, `"eventData":5`, `"eventData":6`, 1),
-		"format 2":  strings.Replace(whole, `"version":1`, `"version":2`, 1),
+		"format 99": strings.Replace(whole, `"version":1`, `"version":99`, 1),
 		"line 1":    event("a", "x", "1", ""),
 	} {
 		c := newCLI(t)
 		c.run("import", c.file("in", text), "--db", c.db).expect(t, exitFailed, cause)
-		c.run("verify").expect(t, exitFailed, "holds no Daybook tables")
+		c.wantNoDatabase()
 	}
 
 	c := newCLI(t)
@@ -56,6 +61,47 @@ func TestImportRefusesADamagedExport(t *testing.T) {
 	c.ok("import", c.file("in", "\ufeff"+strings.ReplaceAll(whole, "\n", "\r\n\r\n")), "--db", c.db)
 	want(t, "export", c.ok("export"), whole)
 	c.piping(whole).run("import", "--db", c.db).expect(t, exitFailed, "has data")
+}
+
+func TestTheWrongKindOfInputIsNamedAndCreatesNoDatabase(t *testing.T) {
+	source := withLog(t)
+	database, err := os.ReadFile(source.db)
+	must(err)
+	one := event("a", "x", "1", "")
+	var indented bytes.Buffer
+	must(json.Indent(&indented, []byte(one), "", "  "))
+	for _, wrong := range []struct{ command, text, advice string }{
+		{"append", gzipped(one), "gzip -dc FILE | daybook append"},
+		{"append", indented.String(), "jq -c . FILE"},
+		{"append", "[" + one + "]", "jq -c '.[]' FILE"},
+		{"append", source.ok("export"), "daybook import"},
+		{"append", string(database), "daybook export --db FILE"},
+		{"import", source.ok("list"), "daybook append"},
+		{"import", gzipped(source.ok("export")), "gzip -dc FILE | daybook import"},
+		{"import", string(database), "daybook export --db FILE"},
+		{"import", "", "empty"},
+	} {
+		c := newCLI(t)
+		c.run(wrong.command, c.file("in", wrong.text), "--db", c.db).expect(t, exitFailed, wrong.advice)
+		c.piping(wrong.text).run(wrong.command, "--db", c.db).expect(t, exitFailed, wrong.advice)
+		c.wantNoDatabase()
+	}
+}
+
+func gzipped(text string) string {
+	var packed strings.Builder
+	w := gzip.NewWriter(&packed)
+	_, err := w.Write([]byte(text))
+	must(errors.Join(err, w.Close()))
+	return packed.String()
+}
+
+func TestADatabaseMayBeNamedByAnotherDriversDSN(t *testing.T) {
+	c := newCLI(t)
+	c.piping(event("a", "x", "1", "")).ok("append", "--db", c.db+"?_busy_timeout=5000")
+	readOnly := "sqlite:file:" + c.db + "?mode=ro"
+	want(t, "events", c.listed("--db", readOnly), "a1")
+	c.piping(event("a", "x", "1", "")).run("append", "--db", readOnly).expect(t, exitFailed, "reading only")
 }
 
 func TestVerifyNamesFaultsAndExitsWith1(t *testing.T) {

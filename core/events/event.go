@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/daybook/daybook/core/internal/check"
 	"github.com/daybook/daybook/core/internal/row"
+	"github.com/daybook/daybook/internal/eventjson"
 )
 
 const (
@@ -94,48 +93,13 @@ type Input struct {
 // without it or with an unknown field. It ignores the fields that a store
 // assigns, so an Event's JSON is a valid Input.
 func (in *Input) UnmarshalJSON(text []byte) error {
-	// encoding/json would replace such bytes without a word.
-	if !utf8.Valid(text) {
-		return invalid(errors.New("the JSON is not valid UTF-8"))
-	}
-	type fields Input
-	var parsed struct {
-		fields
-		Data      json.RawMessage `json:"eventData"`
-		ID        int64           `json:"eventId"`
-		Version   int64           `json:"eventVersion"`
-		CreatedAt time.Time       `json:"createdAt"`
-	}
-	if err := decodeStrictly(text, &parsed); err != nil {
+	e, _, err := new(eventjson.Parser).Parse(text)
+	if err != nil {
 		return invalid(err)
 	}
-	if parsed.Data == nil {
-		return invalid(errors.New("eventData is missing"))
-	}
-	if err := (*Input)(&parsed.fields).checkSurrogates(text); err != nil {
-		return invalid(err)
-	}
-	*in = Input(parsed.fields)
-	in.Data = parsed.Data
-	return nil
-}
-
-// checkSurrogates refuses a U+FFFD that the JSON did not hold. encoding/json
-// puts one for half a surrogate pair, which would make different names equal.
-func (in *Input) checkSurrogates(source []byte) error {
-	const replacement = "\ufffd"
-	texts := []string{in.AssetType, in.AssetID, in.Type, in.Actor.ID, in.Actor.Source, in.IdempotencyKey}
-	for key, value := range in.Metadata {
-		texts = append(texts, key, value)
-	}
-	for _, text := range texts {
-		if !strings.Contains(text, replacement) {
-			continue
-		}
-		if bytes.Contains(source, []byte(replacement)) || bytes.Contains(bytes.ToLower(source), []byte(`\ufffd`)) {
-			return nil
-		}
-		return fmt.Errorf(`%.40q has half of a surrogate pair, such as a lone \ud83d`, text)
+	*in = Input{
+		AssetType: e.AssetType, AssetID: e.AssetID, Type: e.Type, Data: e.Data, Actor: Actor(e.Actor),
+		ExpectedVersion: e.ExpectedVersion, IdempotencyKey: e.IdempotencyKey, Metadata: e.Metadata,
 	}
 	return nil
 }

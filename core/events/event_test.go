@@ -50,6 +50,11 @@ func TestInputJSONDropsAndChangesNothing(t *testing.T) {
 		`{"eventData":1,"assetId":"\ud83d"}`:        "surrogate",
 		`{"eventData":1,"metadata":{"k":"\udcd2"}}`: "surrogate",
 		"{\"eventData\":1,\"assetId\":\"\xff\"}":    "UTF-8",
+
+		// A real U+FFFD elsewhere is no excuse.
+		`{"eventData":1,"assetId":"\ud800\ufffd"}`:                  "surrogate",
+		"{\"eventData\":\"\ufffd\",\"actor\":{\"id\":\"\\ud800\"}}": "actor.id",
+		`{"eventData":"\ufffd","metadata":{"\ud800":""}}`:           "a name in metadata",
 	} {
 		if err := json.Unmarshal([]byte(text), new(events.Input)); !errors.Is(err, events.ErrInvalidInput) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", text, err, want)

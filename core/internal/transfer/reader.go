@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -235,7 +236,7 @@ func (c *Column) decode(raw json.RawMessage) (any, error) {
 		if text, ok := decodeText(raw); ok {
 			return text, nil
 		}
-		want = "a string"
+		want = "a string of valid Unicode"
 	case integerKind:
 		if n, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
 			return n, nil
@@ -259,8 +260,9 @@ func decodeText(raw json.RawMessage) (text string, ok bool) {
 	if bytes.IndexByte(raw, '\\') < 0 {
 		return string(raw[1 : len(raw)-1]), true
 	}
-	err := json.Unmarshal(raw, &text)
-	return text, err == nil
+	// encoding/json would turn half a surrogate pair into U+FFFD.
+	unquoted, err := jsontext.AppendUnquote(nil, raw)
+	return string(unquoted), err == nil
 }
 
 func (r *reader) readClosing(line []byte) error {

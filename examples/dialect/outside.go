@@ -17,44 +17,47 @@ import (
 func Dialect() driver.Dialect {
 	d := driver.Postgres()
 	d.Name = "outside"
-	d.Reclaim, d.Scrub = nil, nil // VACUUM cannot run in a transaction, and Execute always opens one.
+	d.Reclaim, d.Scrub = nil, nil // VACUUM cannot run in a transaction, and every write here has one.
 	return d
 }
 
-// Conn is a driver.Conn.
-type Conn struct{ DB *sql.DB }
+// NewConn makes a Conn of two functions.
+func NewConn(db *sql.DB) driver.Conn {
+	transact := func(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+		if err != nil {
+			return nil, driver.Mark(err, driver.ErrRolledBack, driver.ErrUnavailable)
+		}
+		results := make([]driver.Rows, len(batch))
+		for i, s := range batch {
+			results[i], err = readAll(tx.QueryContext(ctx, s.SQL, s.Args...))
+			if err != nil {
+				return nil, driver.Mark(errors.Join(err, tx.Rollback()), driver.ErrRolledBack)
+			}
+		}
+		// A failed commit is left unmarked: it may have taken effect.
+		return results, tx.Commit()
+	}
+	execute := func(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+		if s.ReadOnly {
+			return readAll(db.QueryContext(ctx, s.SQL, s.Args...))
+		}
+		// A lone write gets a transaction too, whose rollback proves that a failure wrote nothing.
+		results, err := transact(ctx, []driver.Statement{s})
+		if err != nil {
+			return driver.Rows{}, err
+		}
+		return results[0], nil
+	}
+	return driver.NewConn(execute, transact)
+}
 
-// Execute runs one statement.
-func (c Conn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
-	results, err := c.Transact(ctx, []driver.Statement{s})
+func readAll(rows *sql.Rows, err error) (driver.Rows, error) {
 	if err != nil {
 		return driver.Rows{}, err
 	}
-	return results[0], nil
-}
-
-// Transact runs a batch atomically.
-func (c Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
-	tx, err := c.DB.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
-		return nil, driver.Mark(err, driver.ErrRolledBack, driver.ErrUnavailable)
-	}
-	results := make([]driver.Rows, len(batch))
-	for i, s := range batch {
-		if results[i], err = query(ctx, tx, s); err != nil {
-			return nil, driver.Mark(errors.Join(err, tx.Rollback()), driver.ErrRolledBack)
-		}
-	}
-	// A failed commit is left unmarked: it may have taken effect.
-	return results, tx.Commit()
-}
-
-func query(ctx context.Context, tx *sql.Tx, s driver.Statement) (result driver.Rows, err error) {
-	rows, err := tx.QueryContext(ctx, s.SQL, s.Args...)
-	if err != nil {
-		return result, err
-	}
 	defer rows.Close()
+	var result driver.Rows
 	result.Columns, err = rows.Columns()
 	for err == nil && rows.Next() {
 		values, targets := make([]any, len(result.Columns)), make([]any, len(result.Columns))

@@ -179,7 +179,7 @@ func (s sqlSpy) Execute(_ context.Context, statement driver.Statement) (driver.R
 func refusesTransactionControl(t *fixture) {
 	conn := &spy{conn: t.Conn}
 	db := t.dbOn(conn)
-	refused := []driver.Statement{{SQL: "SELECT ?", Args: []any{1.5}}, {SQL: "SELECT ?", Args: []any{[]byte("a")}}}
+	refused := []driver.Statement{{SQL: "SELECT ?", Args: []any{1i}}}
 	for _, sql := range []string{
 		"BEGIN", "begin immediate", "START TRANSACTION", "COMMIT", " /* done */ commit;", "-- done\nEND", "ROLLBACK",
 		"SAVEPOINT a", "RELEASE a", "SELECT 1; COMMIT", "SELECT 1; SELECT 2", "", " ; ",

@@ -17,6 +17,14 @@ type Dialect struct {
 	// Lists is how many rows are bound to one statement.
 	Lists Lists
 
+	// BindsNumbers says that a parameter has the type of its argument, as in SQLite.
+	// The Conn then gets a user's float as a float64, and a bool as an int64. Otherwise
+	// it gets both as text, which the database reads as the type that it expects.
+	BindsNumbers bool
+
+	// BindsBytes says that the Conn takes a []byte. Otherwise a user's is refused.
+	BindsBytes bool
+
 	// Types spells the parts of CREATE TABLE that differ.
 	Types Types
 

@@ -10,9 +10,14 @@ import "context"
 // Statement is one SQL statement. It is written with anonymous ? placeholders,
 // and ?? for a literal question mark; a [Conn] receives it in its Dialect's style.
 type Statement struct {
-	SQL      string
-	Args     []any // string, int64 or nil
-	ReadOnly bool  // may go to a reader connection, and may be repeated
+	SQL string
+
+	// Args, from a user, are strings, integers, bools (bound as 1 or 0), finite floats,
+	// times (as RFC 3339 text in UTC, to the microsecond), []byte or nil. A Conn receives
+	// only string, int64 and nil, and what [Dialect.BindsNumbers] and [Dialect.BindsBytes] add.
+	Args []any
+
+	ReadOnly bool // may go to a reader connection, and may be repeated
 
 	// RestoreSession is set by Daybook on the last statement of a write or read
 	// that holds a user's own SQL. Whatever that SQL has done to the connection

@@ -12,6 +12,7 @@ func Postgres() Dialect {
 		Name:         "postgres",
 		Placeholders: DollarPlaceholders,
 		Lists:        ArrayLists,
+		BindsBytes:   true,
 		// JSON is plain text: jsonb would rewrite it, and refuses \u0000.
 		Types: Types{Text: `text COLLATE "C"`, Integer: "bigint"},
 		Tables: `SELECT CAST(relname AS text) AS name FROM pg_catalog.pg_class

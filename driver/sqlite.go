@@ -14,6 +14,8 @@ func SQLite() Dialect {
 		Name:         "sqlite",
 		Placeholders: QuestionPlaceholders,
 		Lists:        JSONLists,
+		BindsNumbers: true,
+		BindsBytes:   true,
 		Types: Types{
 			Text: "TEXT", Integer: "INTEGER", ValidJSON: "json_valid(%s)",
 			TableOptions: "STRICT", KeyedTableOptions: "STRICT, WITHOUT ROWID",

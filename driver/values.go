@@ -1,11 +1,13 @@
 package driver
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
 	"strconv"
+	"strings"
 )
 
 // maxExactFloat is the largest integer that no other integer rounds to as a float64.
@@ -47,6 +49,20 @@ func Text(value any) (string, error) {
 		return string(v), nil
 	}
 	return "", wrongType(value, "text")
+}
+
+// Bytes reads a value of [Rows] from a BLOB or bytea column, which may
+// come as PostgreSQL prints it, in hex after \x. It refuses NULL.
+func Bytes(value any) ([]byte, error) {
+	switch v := value.(type) {
+	case []byte:
+		return v, nil
+	case string:
+		if digits, isHex := strings.CutPrefix(v, `\x`); isHex {
+			return hex.DecodeString(digits)
+		}
+	}
+	return nil, wrongType(value, "bytes")
 }
 
 func parseInt(text string) (int64, error) {

@@ -9,7 +9,8 @@
 //
 // # SQL of your own
 //
-// Every parameter reaches D1 as text, so write CAST(? AS BIGINT) for an integer.
+// Every parameter reaches D1 as text, so write CAST(? AS BIGINT) for an integer,
+// and bind bytes as hex for unhex(?).
 // Rows come back as JSON objects: give each column a distinct name that is not
 // a number, and cast integers beyond 2^53 to text. A result without rows has no
 // column names.
@@ -30,6 +31,8 @@ func Dialect() driver.Dialect {
 	d := driver.SQLite()
 	d.Name = "d1"
 	d.SetBasedInserts = true
+	// The API's schema allows only strings as parameters.
+	d.BindsNumbers, d.BindsBytes = false, false
 	d.Limits = driver.Limits{
 		Parameters: 100, SQLBytes: 100_000, ValueBytes: 2_000_000,
 		// Cloudflare states no bounds for a batch. These suit a Worker's 128 MB and D1's 30 seconds.

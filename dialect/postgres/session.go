@@ -146,7 +146,7 @@ func (s *session) send(pipeline *pgconn.Pipeline, statement driver.Statement) {
 	defer s.arguments.release()
 	// A savepoint can fail outside any savepoint, and so abort the caller's transaction; unnamed, it cannot be stale.
 	if !s.statements.enabled() || statement.SQL == savepoint.begin {
-		pipeline.SendQueryParams(statement.SQL, values, nil, nil, nil)
+		pipeline.SendQueryParams(statement.SQL, values, nil, formats(statement.Args), nil)
 		s.steps = append(s.steps, step{})
 		return
 	}
@@ -158,7 +158,7 @@ func (s *session) send(pipeline *pgconn.Pipeline, statement driver.Statement) {
 		pipeline.SendPrepare(cached.name, statement.SQL, nil)
 		cached.prepared = true
 	}
-	pipeline.SendQueryPrepared(cached.name, values, nil, nil)
+	pipeline.SendQueryPrepared(cached.name, values, formats(statement.Args), nil)
 }
 
 // receive returns the results of the steps that succeeded, and the error of the next.

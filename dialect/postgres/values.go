@@ -20,9 +20,9 @@ func checkArguments(batch []driver.Statement) error {
 		}
 		for i, arg := range s.Args {
 			switch arg.(type) {
-			case string, int64, nil:
+			case string, int64, []byte, nil:
 			default:
-				return fmt.Errorf("argument %d is a %T; use a string, an int64 or nil", i+1, arg)
+				return fmt.Errorf("argument %d is a %T; use a string, an int64, a []byte or nil", i+1, arg)
 			}
 		}
 	}
@@ -49,10 +49,26 @@ func (a *arguments) encode(args []any) [][]byte {
 			start := len(a.digits)
 			a.digits = strconv.AppendInt(a.digits, v, 10)
 			value = a.digits[start:]
+		case []byte:
+			value = v
 		}
 		a.values = append(a.values, value)
 	}
 	return a.values
+}
+
+// formats sends each []byte as it is, and all else as text. It returns nil where all is text.
+func formats(args []any) []int16 {
+	var codes []int16
+	for i, arg := range args {
+		if _, isBytes := arg.([]byte); isBytes {
+			if codes == nil {
+				codes = make([]int16, len(args))
+			}
+			codes[i] = pgtype.BinaryFormatCode
+		}
+	}
+	return codes
 }
 
 // release lets go of the caller's strings.

@@ -55,8 +55,11 @@ func (e *Engine) tooLarge(size int, what string, limit int) error {
 }
 
 func valueSize(value any) int {
-	if text, ok := value.(string); ok {
-		return len(text)
+	switch v := value.(type) {
+	case string:
+		return len(v)
+	case []byte:
+		return len(v)
 	}
 	return 8
 }

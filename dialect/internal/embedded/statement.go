@@ -158,10 +158,15 @@ func (s *statement) bind(args []any) (large bool, err error) {
 			}
 		case int64:
 			err = s.BindInt64(i+1, v)
+		case float64:
+			err = s.BindFloat(i+1, v)
+		case []byte:
+			large = large || len(v) > maxIdleValueBytes
+			err = s.BindBlob(i+1, v)
 		case nil:
 			err = s.BindNull(i + 1)
 		default:
-			err = fmt.Errorf("argument %d is a %T; use a string, an int64 or nil", i+1, arg)
+			err = fmt.Errorf("argument %d is a %T; use a string, an int64, a float64, a []byte or nil", i+1, arg)
 		}
 		if err != nil {
 			break

@@ -20,6 +20,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/sqlitetext"
 	"github.com/daybook/daybook/internal/sqlstate"
 )
 
@@ -101,6 +102,10 @@ func (c *Conn) read(ctx context.Context, db *database, batch []driver.Statement)
 
 // write runs one statement outside any transaction, as VACUUM needs.
 func (c *Conn) write(ctx context.Context, db *database, batch []driver.Statement) ([]driver.Rows, error) {
+	// Left to commit by itself, a statement of SQLite's can fail and keep rows, as INSERT OR FAIL does.
+	if db.sqlite && sqlitetext.MayWriteRows(batch[0].SQL) {
+		return c.transact(ctx, db, batch)
+	}
 	// On the pool itself, a statement whose connection broke would be sent again, and could take effect twice.
 	conn, err := c.pool.Connx(ctx)
 	if err != nil {

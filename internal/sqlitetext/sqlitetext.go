@@ -36,6 +36,12 @@ func KindOf(sql string) Kind {
 	return Other
 }
 
+// MayWriteRows reports whether sql is of the kind Data, and not plainly a query.
+func MayWriteRows(sql string) bool {
+	word := strings.ToUpper(firstWord(sql))
+	return KindOf(sql) == Data && word != "SELECT" && word != "VALUES"
+}
+
 // firstWord skips what SQLite does: space, comments, byte order marks and empty statements.
 func firstWord(sql string) string {
 	for {

@@ -55,7 +55,10 @@ type CommitReport struct {
 // nothing is written, and the error is that write's usual one.
 //
 // An idempotency key on one of its appends makes the whole commit safe to repeat.
-func (db *DB) Commit(ctx context.Context, writes ...Write) (CommitReport, error) {
+func (db *DB) Commit(ctx context.Context, writes ...Write) (_ CommitReport, err error) {
+	ctx, observed := db.engine().Observe(ctx, "core.Commit", "")
+	defer observed.End(&err)
+
 	parts := make([]engine.Part, len(writes))
 	var refusal error
 	// Every write is prepared, so that none keeps the result of an earlier Commit.

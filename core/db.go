@@ -26,6 +26,9 @@ type Options struct {
 	// RetryTimeout bounds how long one call goes on retrying transient failures,
 	// if its context does not end first. Default: one minute. Negative: no retries.
 	RetryTimeout time.Duration
+
+	// Observer hears of calls, groups, retries and consumers. Default: none, which costs nothing.
+	Observer Observer
 }
 
 // DB is a Conn with its Dialect. Stores opened on one DB share its group
@@ -50,13 +53,20 @@ func New(conn driver.Conn, dialect driver.Dialect, opts Options) *DB {
 }
 
 func newDB(conn driver.Conn, dialect driver.Dialect, opts Options, closer io.Closer) *DB {
-	return (*DB)(engine.New(conn, dialect, engine.Options{Logger: opts.Logger, RetryTimeout: opts.RetryTimeout, Closer: closer}))
+	options := engine.Options{Logger: opts.Logger, RetryTimeout: opts.RetryTimeout, Closer: closer}
+	if opts.Observer != nil {
+		options.Observer = observerAdapter{opts.Observer, dialect.Name}
+	}
+	return (*DB)(engine.New(conn, dialect, options))
 }
 
 func (db *DB) engine() *engine.Engine { return (*engine.Engine)(db) }
 
 // Execute runs one statement of the caller's own, written with ? placeholders.
-func (db *DB) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+func (db *DB) Execute(ctx context.Context, s driver.Statement) (_ driver.Rows, err error) {
+	ctx, observed := db.engine().Observe(ctx, "core.Execute", "")
+	defer observed.End(&err)
+
 	checked, err := db.engine().CheckCallers([]driver.Statement{s})
 	if err != nil {
 		return driver.Rows{}, err
@@ -66,7 +76,10 @@ func (db *DB) Execute(ctx context.Context, s driver.Statement) (driver.Rows, err
 }
 
 // Transact runs the caller's own statements in order, in one transaction: all take effect or none.
-func (db *DB) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+func (db *DB) Transact(ctx context.Context, batch []driver.Statement) (_ []driver.Rows, err error) {
+	ctx, observed := db.engine().Observe(ctx, "core.Transact", "")
+	defer observed.End(&err)
+
 	checked, err := db.engine().CheckCallers(batch)
 	if err != nil {
 		return nil, err

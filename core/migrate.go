@@ -47,7 +47,10 @@ type MigrateProgress struct {
 //
 // It may be stopped at any point, and run in several processes at once. The next
 // call finishes the work. On an up-to-date database it only reads.
-func (db *DB) Migrate(ctx context.Context, opts MigrateOptions, stores ...Tables) error {
+func (db *DB) Migrate(ctx context.Context, opts MigrateOptions, stores ...Tables) (err error) {
+	ctx, observed := db.engine().Observe(ctx, "core.Migrate", "")
+	defer observed.End(&err)
+
 	steps, err := transfer.PlanMigration(ctx, db.engine(), sources(stores), opts.Indexes)
 	if err != nil {
 		return err

@@ -74,7 +74,10 @@ type Summary struct {
 // It only reads, and holds up no writer. Appends and consumers may go on
 // meanwhile; any other write may make it fail with [ErrSourceChanged]. After
 // any failure the output has no closing line, and cannot be imported.
-func (db *DB) Export(ctx context.Context, w io.Writer, opts TransferOptions, stores ...Tables) (Summary, error) {
+func (db *DB) Export(ctx context.Context, w io.Writer, opts TransferOptions, stores ...Tables) (_ Summary, err error) {
+	ctx, observed := db.engine().Observe(ctx, "core.Export", "")
+	defer observed.End(&err)
+
 	report, err := transfer.Export(ctx, db.engine(), w, sources(stores), opts.Progress)
 	return Summary(report), err
 }
@@ -88,7 +91,10 @@ func (db *DB) Export(ctx context.Context, w io.Writer, opts TransferOptions, sto
 // has begun, a failure or a crash leaves stores that refuse to open, with
 // [ErrImportIncomplete], until an import succeeds. Each import starts afresh,
 // and one that is still running then fails.
-func (db *DB) Import(ctx context.Context, r io.Reader, opts TransferOptions, stores ...Tables) (Summary, error) {
+func (db *DB) Import(ctx context.Context, r io.Reader, opts TransferOptions, stores ...Tables) (_ Summary, err error) {
+	ctx, observed := db.engine().Observe(ctx, "core.Import", "")
+	defer observed.End(&err)
+
 	report, err := transfer.Import(ctx, db.engine(), r, sources(stores), opts.Progress)
 	return Summary(report), err
 }
@@ -97,7 +103,10 @@ func (db *DB) Import(ctx context.Context, r io.Reader, opts TransferOptions, sto
 // between records. If it finds faults, the summary is valid and the error
 // matches [ErrDamaged]. It only reads, and writers cause no false alarm.
 // Stores that the database lacks are treated as in [DB.Export].
-func (db *DB) Verify(ctx context.Context, opts VerifyOptions, stores ...Tables) (Summary, error) {
+func (db *DB) Verify(ctx context.Context, opts VerifyOptions, stores ...Tables) (_ Summary, err error) {
+	ctx, observed := db.engine().Observe(ctx, "core.Verify", "")
+	defer observed.End(&err)
+
 	report, err := transfer.Verify(ctx, db.engine(), sources(stores), opts.Progress, func(f transfer.Fault) {
 		if opts.Found != nil {
 			opts.Found(Fault(f))

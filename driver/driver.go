@@ -101,3 +101,18 @@ type Stepper interface {
 	// that error marked with [ErrRolledBack].
 	TransactInSteps(ctx context.Context, steps [][]Statement, check func([]Rows) error) ([]Rows, error)
 }
+
+// Meter is an optional interface for a Conn to a database that bills by use.
+type Meter interface {
+	// Usage returns the totals since the Conn was made. It does not block.
+	Usage() Usage
+}
+
+// Usage is what a Conn has used of a service's quota, and of what it bills for.
+type Usage struct {
+	// Requests counts every attempt, failed ones too.
+	Requests int64
+
+	// RowsRead and RowsWritten are the service's own counts, from the replies that arrived.
+	RowsRead, RowsWritten int64
+}

@@ -17,8 +17,11 @@ import (
 // [*VersionConflictError]. With an idempotency key seen before, it returns the
 // original event whatever version is expected, or [ErrKeyReused] if the asset
 // type, event type or data differ. A rejected append uses up no ID or version.
-func (s *Store) Append(ctx context.Context, in Input) (Event, error) {
-	stored, err := s.AppendAll(ctx, []Input{in})
+func (s *Store) Append(ctx context.Context, in Input) (_ Event, err error) {
+	ctx, observed := s.observe(ctx, "events.Append")
+	defer observed.End(&err)
+
+	stored, err := s.appendAll(ctx, []Input{in})
 	if err != nil {
 		return Event{}, err
 	}
@@ -29,7 +32,14 @@ func (s *Store) Append(ctx context.Context, in Input) (Event, error) {
 // Each expected version is judged as if the earlier inputs had been appended.
 //
 // It is a replay if all its keys were seen, and [ErrKeyReused] if only some were.
-func (s *Store) AppendAll(ctx context.Context, in []Input) ([]Event, error) {
+func (s *Store) AppendAll(ctx context.Context, in []Input) (_ []Event, err error) {
+	ctx, observed := s.observe(ctx, "events.AppendAll")
+	defer observed.End(&err)
+
+	return s.appendAll(ctx, in)
+}
+
+func (s *Store) appendAll(ctx context.Context, in []Input) ([]Event, error) {
 	if err := s.checkOpen(); err != nil {
 		return nil, err
 	}

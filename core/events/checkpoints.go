@@ -28,8 +28,11 @@ type CheckpointOptions struct {
 //
 // A checkpoint stands only for events of its own asset type. If a customer and
 // an invoice share an asset ID, each is read from its own newest checkpoint.
-func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions) ([]Event, error) {
-	err := s.admit(
+func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions) (_ []Event, err error) {
+	ctx, observed := s.observe(ctx, "events.ListFromCheckpoints")
+	defer observed.End(&err)
+
+	err = s.admit(
 		check.OptionalName("asset ID", opts.AssetID),
 		check.OptionalName("type prefix", opts.TypePrefix),
 		check.OptionalName("asset type", opts.AssetType))

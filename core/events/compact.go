@@ -67,7 +67,10 @@ func (o *CompactOptions) problems() []error {
 //
 // It works in short steps, and rests between them while others append. If it fails, it
 // has removed only what it was allowed to, the report says how much, and a rerun finishes.
-func (s *Store) Compact(ctx context.Context, opts CompactOptions) (CompactReport, error) {
+func (s *Store) Compact(ctx context.Context, opts CompactOptions) (_ CompactReport, err error) {
+	ctx, observed := s.observe(ctx, "events.Compact")
+	defer observed.End(&err)
+
 	if err := s.admit(opts.problems()...); err != nil {
 		return CompactReport{}, err
 	}

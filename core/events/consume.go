@@ -43,6 +43,7 @@ func (s *Store) Consume(ctx context.Context, name string, handler Handler, opts 
 	if err != nil {
 		return err
 	}
+	defer s.watchConsumer(name)()
 	w := s.newWaiter(opts.PollInterval, true)
 	defer w.stop()
 	for {
@@ -58,7 +59,10 @@ func (s *Store) Consume(ctx context.Context, name string, handler Handler, opts 
 
 // CatchUp is Consume for a scheduled job: it returns once the consumer has
 // passed every event that existed when it was called, with the number of events that this call handled.
-func (s *Store) CatchUp(ctx context.Context, name string, handler Handler, opts ConsumeOptions) (int64, error) {
+func (s *Store) CatchUp(ctx context.Context, name string, handler Handler, opts ConsumeOptions) (_ int64, err error) {
+	ctx, observed := s.observe(ctx, "events.CatchUp")
+	defer observed.End(&err)
+
 	c, err := s.newConsumption(ctx, name, handler, opts)
 	if err != nil {
 		return 0, err

@@ -39,7 +39,10 @@ var listConsumersSQL = catalog.Add("consumers: list", `
 	SELECT name, after_id, (SELECT last_id FROM {event_log}) - after_id AS behind, updated_at FROM {event_consumers} ORDER BY name`)
 
 // Consumers returns the named consumers, in the order of their names.
-func (s *Store) Consumers(ctx context.Context) ([]Consumer, error) {
+func (s *Store) Consumers(ctx context.Context) (_ []Consumer, err error) {
+	ctx, observed := s.observe(ctx, "events.Consumers")
+	defer observed.End(&err)
+
 	return selectAll(ctx, s, listConsumersSQL, nil, func(r *row.Reader) Consumer {
 		return Consumer{Name: r.Text(), AfterID: r.Int(), Lag: r.Int(), UpdatedAt: r.Time()}
 	})
@@ -61,7 +64,10 @@ var (
 // after afterID, and creates the consumer if need be. Running copies continue
 // from there, and a page that they were handling is not committed.
 // An ID beyond the end of the log is [ErrNotFound].
-func (s *Store) ResetConsumer(ctx context.Context, name string, afterID int64) error {
+func (s *Store) ResetConsumer(ctx context.Context, name string, afterID int64) (err error) {
+	ctx, observed := s.observe(ctx, "events.ResetConsumer")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("consumer name", name), check.NotNegative("AfterID", afterID)); err != nil {
 		return err
 	}
@@ -84,7 +90,10 @@ func (s *Store) ResetConsumer(ctx context.Context, name string, afterID int64) e
 var deleteConsumerSQL = catalog.Add("consumers: delete", `DELETE FROM {event_consumers} WHERE name = :name RETURNING after_id`)
 
 // DeleteConsumer reports whether the consumer existed. Running copies end, and compaction stops waiting for it.
-func (s *Store) DeleteConsumer(ctx context.Context, name string) (bool, error) {
+func (s *Store) DeleteConsumer(ctx context.Context, name string) (_ bool, err error) {
+	ctx, observed := s.observe(ctx, "events.DeleteConsumer")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("consumer name", name)); err != nil {
 		return false, err
 	}

@@ -53,7 +53,10 @@ type EraseReport struct {
 //
 // It then calls [Store.Scrub]. If that fails, the report is valid and the error
 // matches [ErrScrubIncomplete].
-func (s *Store) Erase(ctx context.Context, assetID string, actor Actor) (EraseReport, error) {
+func (s *Store) Erase(ctx context.Context, assetID string, actor Actor) (_ EraseReport, err error) {
+	ctx, observed := s.observe(ctx, "events.Erase")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("asset ID", assetID), actor.check()); err != nil {
 		return EraseReport{}, err
 	}
@@ -76,7 +79,10 @@ const maxErasedAssets = 100
 //
 // Each asset goes atomically, but a long list takes several commits. After a
 // failure the reports are those of the IDs that are done, and a rerun finishes.
-func (s *Store) EraseAll(ctx context.Context, opts EraseOptions) ([]EraseReport, error) {
+func (s *Store) EraseAll(ctx context.Context, opts EraseOptions) (_ []EraseReport, err error) {
+	ctx, observed := s.observe(ctx, "events.EraseAll")
+	defer observed.End(&err)
+
 	if err := s.admit(opts.problems()...); err != nil {
 		return nil, err
 	}
@@ -112,7 +118,10 @@ var assetTypesSQL = catalog.Add("erase: asset types of a stream", `
 
 // AssetTypes returns the asset types of a stream's events, sorted. There are
 // several if, say, a customer and an invoice share an ID; Erase removes both.
-func (s *Store) AssetTypes(ctx context.Context, assetID string) ([]string, error) {
+func (s *Store) AssetTypes(ctx context.Context, assetID string) (_ []string, err error) {
+	ctx, observed := s.observe(ctx, "events.AssetTypes")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("asset ID", assetID)); err != nil {
 		return nil, err
 	}
@@ -124,7 +133,10 @@ func (s *Store) AssetTypes(ctx context.Context, assetID string) ([]string, error
 // writers wait meanwhile. Elsewhere, logs and backups keep what they hold.
 //
 // Its errors match [ErrScrubIncomplete]. It cannot run inside a transaction.
-func (s *Store) Scrub(ctx context.Context) error {
+func (s *Store) Scrub(ctx context.Context) (err error) {
+	ctx, observed := s.observe(ctx, "events.Scrub")
+	defer observed.End(&err)
+
 	if err := s.scrub(ctx); err != nil {
 		return fmt.Errorf("%w: %w", ErrScrubIncomplete, err)
 	}
@@ -152,7 +164,10 @@ var purgeKeysSQL = catalog.Add("keys: purge", `
 
 // PurgeKeys forgets the idempotency keys of the events created before a time,
 // in short steps, and returns how many. An append that repeats one is stored anew.
-func (s *Store) PurgeKeys(ctx context.Context, before time.Time) (int64, error) {
+func (s *Store) PurgeKeys(ctx context.Context, before time.Time) (_ int64, err error) {
+	ctx, observed := s.observe(ctx, "events.PurgeKeys")
+	defer observed.End(&err)
+
 	stepRows := int64(s.engine.Dialect().StepRows)
 	var total int64
 	for {

@@ -13,7 +13,10 @@ import (
 // GetByKey returns the event that was appended to an asset under an idempotency
 // key, or [ErrNotFound]. A key outlives its event: if that has been compacted,
 // the result has no AssetType, Type or Data.
-func (s *Store) GetByKey(ctx context.Context, assetID, key string) (Event, error) {
+func (s *Store) GetByKey(ctx context.Context, assetID, key string) (_ Event, err error) {
+	ctx, observed := s.observe(ctx, "events.GetByKey")
+	defer observed.End(&err)
+
 	if err := invalid(check.Name("asset ID", assetID), check.Name("idempotency key", key)); err != nil {
 		return Event{}, err
 	}

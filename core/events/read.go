@@ -42,7 +42,10 @@ var getSQL = catalog.Add("get", `
 	FROM {events} AS e WHERE e.asset_id = :assetID AND e.version = CAST(:version AS BIGINT)`)
 
 // Get returns one version of one asset, or [ErrNotFound] if it was never written or is gone.
-func (s *Store) Get(ctx context.Context, assetID string, version int64) (Event, error) {
+func (s *Store) Get(ctx context.Context, assetID string, version int64) (_ Event, err error) {
+	ctx, observed := s.observe(ctx, "events.Get")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("asset ID", assetID), check.NotNegative("version", version)); err != nil {
 		return Event{}, err
 	}
@@ -60,7 +63,10 @@ var versionSQL = catalog.Add("version", `
 	SELECT coalesce((SELECT version FROM {events} WHERE asset_id = :assetID ORDER BY version DESC LIMIT 1), 0) AS version`)
 
 // Version returns an asset's newest version, or 0 if it has no events.
-func (s *Store) Version(ctx context.Context, assetID string) (int64, error) {
+func (s *Store) Version(ctx context.Context, assetID string) (_ int64, err error) {
+	ctx, observed := s.observe(ctx, "events.Version")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("asset ID", assetID)); err != nil {
 		return 0, err
 	}
@@ -68,7 +74,10 @@ func (s *Store) Version(ctx context.Context, assetID string) (int64, error) {
 }
 
 // List returns an asset's events after a version, in order. An unknown asset has none.
-func (s *Store) List(ctx context.Context, assetID string, afterVersion int64) ([]Event, error) {
+func (s *Store) List(ctx context.Context, assetID string, afterVersion int64) (_ []Event, err error) {
+	ctx, observed := s.observe(ctx, "events.List")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("asset ID", assetID), check.NotNegative("version", afterVersion)); err != nil {
 		return nil, err
 	}
@@ -76,7 +85,10 @@ func (s *Store) List(ctx context.Context, assetID string, afterVersion int64) ([
 }
 
 // ListAll returns the selected events in ID order. For more than fits in memory, use [Store.Scan].
-func (s *Store) ListAll(ctx context.Context, opts ListOptions) ([]Event, error) {
+func (s *Store) ListAll(ctx context.Context, opts ListOptions) (_ []Event, err error) {
+	ctx, observed := s.observe(ctx, "events.ListAll")
+	defer observed.End(&err)
+
 	sel, err := opts.selection()
 	if err := s.admit(err); err != nil {
 		return nil, err
@@ -100,7 +112,10 @@ func (s *Store) readHead(ctx context.Context) (head, error) {
 }
 
 // LastID returns the ID of the newest event, or 0 if there is none. To follow only what comes next, start there.
-func (s *Store) LastID(ctx context.Context) (int64, error) {
+func (s *Store) LastID(ctx context.Context) (_ int64, err error) {
+	ctx, observed := s.observe(ctx, "events.LastID")
+	defer observed.End(&err)
+
 	h, err := s.readHead(ctx)
 	return h.lastID, err
 }

@@ -42,7 +42,6 @@ type shared struct {
 	logTable   string
 	clock      func() time.Time
 	types      payloadTypes
-	expanded   sync.Map     // SQL templates with this prefix filled in
 	seenEpoch  atomic.Int64 // an epoch that the log has reached; see listOldestFirst
 	searched   searchedStreams
 	listeners  listeners
@@ -150,18 +149,9 @@ func (s *Store) selectRows(ctx context.Context, t *sqltext.Template, args sqltex
 	return rows, nil
 }
 
-// sql returns a fixed template with its {tables} named.
-func (s *shared) sql(template string) string {
-	if sql, ok := s.expanded.Load(template); ok {
-		return sql.(string) //nolint:forcetypeassert // Stored just below.
-	}
-	sql := s.prefix.Expand(template)
-	s.expanded.Store(template, sql)
-	return sql
-}
-
-func (s *shared) statement(template string, args ...any) driver.Statement {
-	return engine.Statement(s.sql(template), args...)
+// observe starts each exported method that uses the database; see engine.Engine.Observe.
+func (s *Store) observe(ctx context.Context, operation string) (context.Context, engine.ObservedCall) {
+	return s.engine.Observe(ctx, operation, string(s.prefix))
 }
 
 // newLogWrite returns a write that no append, tag or compaction step runs beside.

@@ -54,7 +54,10 @@ var (
 
 // CreateTag tags a stored event. It returns a [*UnknownEventError] if there is
 // no such event, or else a [*TagConflictError] if the asset has a tag of that name.
-func (s *Store) CreateTag(ctx context.Context, in TagInput) (Tag, error) {
+func (s *Store) CreateTag(ctx context.Context, in TagInput) (_ Tag, err error) {
+	ctx, observed := s.observe(ctx, "events.CreateTag")
+	defer observed.End(&err)
+
 	if err := s.admit(
 		check.Name("tag name", in.Name),
 		check.Name("asset ID", in.AssetID),
@@ -76,7 +79,7 @@ func (s *Store) CreateTag(ctx context.Context, in TagInput) (Tag, error) {
 		exists, created = len(results[0].Values) > 0, len(results[1].Values) > 0
 		return nil
 	}, s.bind(tagTargetSQL, args), s.bind(createTagSQL, args))
-	err := s.run(ctx, w)
+	err = s.run(ctx, w)
 	switch {
 	case err != nil:
 		return Tag{}, err
@@ -91,7 +94,10 @@ func (s *Store) CreateTag(ctx context.Context, in TagInput) (Tag, error) {
 var getTagSQL = catalog.Add("tags: get", `SELECT `+tagColumns+` FROM {event_tags} WHERE asset_id = :asset AND name = :name`)
 
 // GetTag returns a tag, or [ErrNotFound].
-func (s *Store) GetTag(ctx context.Context, assetID, name string) (Tag, error) {
+func (s *Store) GetTag(ctx context.Context, assetID, name string) (_ Tag, err error) {
+	ctx, observed := s.observe(ctx, "events.GetTag")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("asset ID", assetID), check.Name("tag name", name)); err != nil {
 		return Tag{}, err
 	}
@@ -111,7 +117,10 @@ var listTagsSQL = catalog.Add("tags: list", `
 	ORDER BY id LIMIT CAST(:limit AS BIGINT)`)
 
 // ListTags returns an asset's tags, or for "" every asset's, in the order of their creation.
-func (s *Store) ListTags(ctx context.Context, assetID string) ([]Tag, error) {
+func (s *Store) ListTags(ctx context.Context, assetID string) (_ []Tag, err error) {
+	ctx, observed := s.observe(ctx, "events.ListTags")
+	defer observed.End(&err)
+
 	if err := s.admit(check.OptionalName("asset ID", assetID)); err != nil {
 		return nil, err
 	}
@@ -136,7 +145,10 @@ func (s *Store) ListTags(ctx context.Context, assetID string) ([]Tag, error) {
 var deleteTagSQL = catalog.Add("tags: delete", `DELETE FROM {event_tags} WHERE asset_id = :asset AND name = :name RETURNING id`)
 
 // DeleteTag reports whether the tag existed. Its event stays until the next compaction.
-func (s *Store) DeleteTag(ctx context.Context, assetID, name string) (bool, error) {
+func (s *Store) DeleteTag(ctx context.Context, assetID, name string) (_ bool, err error) {
+	ctx, observed := s.observe(ctx, "events.DeleteTag")
+	defer observed.End(&err)
+
 	if err := s.admit(check.Name("asset ID", assetID), check.Name("tag name", name)); err != nil {
 		return false, err
 	}

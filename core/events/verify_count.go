@@ -34,7 +34,10 @@ var (
 // The count is also what reveals events that were deleted behind Daybook's back,
 // and this call accepts their loss. If the log's head is wrong in any other way,
 // it changes nothing, and the error matches [core.ErrDamaged].
-func (s *Store) RepairCount(ctx context.Context, opts RepairOptions) (RepairReport, error) {
+func (s *Store) RepairCount(ctx context.Context, opts RepairOptions) (_ RepairReport, err error) {
+	ctx, observed := s.observe(ctx, "events.RepairCount")
+	defer observed.End(&err)
+
 	// The events are counted without the log's lock. Appends leave the number of
 	// missing IDs alone, and whatever removes an event changes the count too.
 	for {

@@ -174,6 +174,9 @@ ON CONFLICT (name) DO NOTHING;
 -- consumers: delete
 DELETE FROM daybook_event_consumers WHERE name = :name RETURNING after_id;
 
+-- consumers: lag
+SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind FROM daybook_event_consumers WHERE name = :name;
+
 -- consumers: list
 SELECT name, after_id, (SELECT last_id FROM daybook_event_log) - after_id AS behind, updated_at FROM daybook_event_consumers ORDER BY name;
 

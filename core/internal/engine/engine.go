@@ -21,6 +21,7 @@ const (
 type Options struct {
 	Logger       *slog.Logger
 	RetryTimeout time.Duration
+	Observer     Observer  // or nil
 	Closer       io.Closer // closed with the Engine
 }
 
@@ -43,6 +44,7 @@ type shared struct {
 
 	closing   context.Context //nolint:containedctx // It ends when Close begins.
 	stop      context.CancelFunc
+	unwatch   func()
 	closeOnce sync.Once
 	closeErr  error
 }
@@ -61,6 +63,7 @@ func New(conn driver.Conn, dialect driver.Dialect, options Options) *Engine {
 	e := &Engine{shared: &shared{dialect: dialect, options: options}, conn: conn}
 	e.closing, e.stop = context.WithCancel(context.Background())
 	e.queues = newQueues(e)
+	e.unwatch = e.watchDB()
 	return e
 }
 
@@ -91,6 +94,7 @@ func (e *Engine) Close() error {
 	e.closeOnce.Do(func() {
 		e.stop()
 		e.queues.awaitIdle()
+		e.unwatch()
 		if e.options.Closer != nil {
 			e.closeErr = e.options.Closer.Close()
 		}

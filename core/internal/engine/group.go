@@ -111,7 +111,7 @@ func (q *queue) tryOnce(ctx context.Context, group []*pendingWrite) ([]*pendingW
 	for i, p := range group {
 		writes[i] = p.write
 	}
-	errs, err := q.engine.runBatch(attemptCtx, writes)
+	errs, err := q.engine.runObservedBatch(attemptCtx, writes)
 	if err != nil {
 		err = writeError(ctx, err)
 		return q.failAttempt(group, err), err

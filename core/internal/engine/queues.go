@@ -175,6 +175,20 @@ func (qs *queues) logTurn(log string) semaphore {
 	return turn
 }
 
+// countPending returns how many writes are waiting for a turn, in all the queues.
+func (qs *queues) countPending() (count int) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	for _, q := range qs.active {
+		for _, p := range q.pending {
+			if !p.isAbandoned() {
+				count++
+			}
+		}
+	}
+	return count
+}
+
 // awaitIdle returns once no queue has work.
 func (qs *queues) awaitIdle() {
 	qs.mu.Lock()

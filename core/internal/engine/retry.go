@@ -35,6 +35,9 @@ func (r *Retry) Pause(ctx context.Context, cause error) error {
 	}
 	pause := r.pauses.NextBackOff()
 	r.engine.Logger().DebugContext(ctx, "daybook: trying again", "after", pause, "cause", cause)
+	if r.engine.options.Observer != nil {
+		r.engine.options.Observer.ObserveRetry(ctx, cause)
+	}
 	select {
 	case <-time.After(pause):
 	case <-ctx.Done():

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,10 +21,10 @@ func init() {
 	topic("transfer",
 		testCase{"copy is exact and continues", copyIsExact},
 		testCase{"long and awkward records", copiesAwkwardRecords},
-		testCase{"export is one moment or fails", exportIsOneMoment},
 		testCase{"import needs empty stores", importNeedsEmptyStores},
 		testCase{"unfinished import is refused until rerun", unfinishedImportIsRefused},
 		testCase{"import survives lost replies", importSurvivesLostReplies},
+		testCase{"import whose last reply is lost can be resumed", importCanBeResumed},
 		testCase{"later import takes over", laterImportTakesOver},
 	)
 }
@@ -114,46 +115,6 @@ func copiesAwkwardRecords(t *fixture) {
 	t.ok(copied.Verify(t.ctx))
 }
 
-func exportIsOneMoment(t *fixture) {
-	p := t.samplePair()
-	// during makes a write once the export has fixed its moment and written its first page.
-	during := func(write func() error) (string, error) {
-		var file strings.Builder
-		_, err := t.db.Export(t.ctx, &file, core.TransferOptions{Progress: func(done, _ int64) {
-			if done > 0 && write != nil {
-				t.ok(write())
-				write = nil
-			}
-		}}, pairTables(t.prefix)...)
-		return file.String(), err
-	}
-
-	before := t.export(t.prefix)
-	file, err := during(func() error {
-		return errors.Join(t.tryAdd(p.log, keyed("new", input("a", "saved"))), p.log.ResetConsumer(t.ctx, "mailer", 6))
-	})
-	t.ok(err)
-	equal(t, "export beside an append and a consumer", file, before)
-
-	for _, c := range []struct {
-		words string
-		write func() error
-	}{
-		{"compacted", func() error {
-			return errorOf(p.log.Compact(t.ctx, events.CompactOptions{CheckpointTypes: []string{"saved"}, AllAssets: true, SkipReclaim: true}))
-		}},
-		{"tag", func() error { return errorOf(p.log.DeleteTag(t.ctx, "a", "first")) }},
-		{"purged", func() error { return errorOf(p.log.PurgeKeys(t.ctx, sampleTime.Add(time.Hour))) }},
-		{"charge", func() error { return t.chargePair(p, "late", "open", ledger.Money{Currency: "USD", Micros: 1}) }},
-	} {
-		file, err := during(c.write)
-		t.wantNaming(err, core.ErrSourceChanged, c.words)
-		if strings.Contains(file, `"record":"end"`) {
-			t.Fatalf("the export that failed with %q has a closing line", err)
-		}
-	}
-}
-
 func importNeedsEmptyStores(t *fixture) {
 	t.add(t.store(), input("a", "edited"))
 	file := t.export(t.prefix)
@@ -215,9 +176,46 @@ func importSurvivesLostReplies(t *fixture) {
 		}
 		return fault.None
 	})
-	// Only the last leaves no mark by which an import could know its own work.
-	t.wantNaming(errorOf(t.importCopy(t.dbOn(conn), strings.NewReader(file))), core.ErrOutcomeUnknown, "the target is complete")
+	t.ok(errorOf(t.importCopy(t.dbOn(conn), strings.NewReader(file))))
 	t.wantExport(t.copyPrefix(), file)
+}
+
+func importCanBeResumed(t *fixture) {
+	p := t.samplePair()
+	file := t.export(t.prefix)
+	resume := func(prefix, file string) (core.Summary, error) {
+		return t.db.Import(t.ctx, strings.NewReader(file), core.TransferOptions{Resume: true}, pairTables(prefix)...)
+	}
+
+	// The first time that the copy can be opened, the batch that finished it has
+	// committed. Its reply is lost, and the database is never heard from again.
+	lost, gone := errors.New("the connection is lost"), false
+	conn := driver.NewConn(func(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+		if gone {
+			return driver.Rows{}, lost
+		}
+		return t.Conn.Execute(ctx, s)
+	}, func(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+		if gone {
+			return nil, lost
+		}
+		results, err := t.Conn.Transact(ctx, batch)
+		gone = err == nil && t.tryOpen(t.db, events.Options{TablePrefix: t.copyPrefix(), NoCreate: true}) == nil
+		if gone {
+			return nil, lost
+		}
+		return results, err
+	})
+	t.wantErr(errorOf(t.importCopy(t.dbOn(conn), strings.NewReader(file))), core.ErrOutcomeUnknown)
+
+	summary, err := resume(t.copyPrefix(), file)
+	t.ok(err)
+	equal(t, "records", summary.Records, sampleRecords)
+	t.wantExport(t.copyPrefix(), file)
+
+	t.add(p.log, input("a", "edited"))
+	t.wantNaming(errorOf(resume(t.prefix, file)), core.ErrNotEmpty, "not that of this export")
+	t.wantErr(errorOf(resume(t.copyPrefix(), strings.Replace(file, "mailer", "sailor", 1))), core.ErrInvalidExport)
 }
 
 // readFunc is an input that ends at once, after a call.

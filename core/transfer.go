@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	// ErrSourceChanged matches an export that a write would have torn. Its
-	// output cannot be imported. Run it again, or pause the writers first.
+	// ErrSourceChanged matches an export, without a snapshot, that a write would have
+	// torn. Its output cannot be imported. Run it again, or pause the writers first.
 	ErrSourceChanged = transfer.ErrSourceChanged
 
 	// ErrInvalidExport matches an import of something that is not an export, or
@@ -39,6 +39,11 @@ func sources(stores []Tables) []transfer.Source {
 type TransferOptions struct {
 	// Progress, if set, is called after each step with the number of records so far, and in all. total is 0 until it is known.
 	Progress func(done, total int64)
+
+	// Resume is for repeating an import that ended without an answer. If that one
+	// did finish, and the stores hold exactly this export, the result is not
+	// [ErrNotEmpty] but success. An export ignores it.
+	Resume bool
 }
 
 // VerifyOptions configures a verification. The zero value is ready to use.
@@ -71,9 +76,11 @@ type Summary struct {
 // prefix. A store that the database lacks is left out; if it lacks all, the
 // error matches [ErrNoSchema].
 //
-// It only reads, and holds up no writer. Appends and consumers may go on
-// meanwhile; any other write may make it fail with [ErrSourceChanged]. After
-// any failure the output has no closing line, and cannot be imported.
+// It only reads, and holds up no writer. On SQLite files and PostgreSQL it reads
+// one snapshot, so any write may go on meanwhile. On a Conn without snapshots,
+// such as D1, appends and consumers may, but any other write may make it fail
+// with [ErrSourceChanged]. After any failure the output has no closing line, and
+// cannot be imported.
 func (db *DB) Export(ctx context.Context, w io.Writer, opts TransferOptions, stores ...Tables) (_ Summary, err error) {
 	ctx, observed := db.engine().Observe(ctx, "core.Export", "")
 	defer observed.End(&err)
@@ -95,7 +102,7 @@ func (db *DB) Import(ctx context.Context, r io.Reader, opts TransferOptions, sto
 	ctx, observed := db.engine().Observe(ctx, "core.Import", "")
 	defer observed.End(&err)
 
-	report, err := transfer.Import(ctx, db.engine(), r, sources(stores), opts.Progress)
+	report, err := transfer.Import(ctx, db.engine(), r, sources(stores), opts.Resume, opts.Progress)
 	return Summary(report), err
 }
 

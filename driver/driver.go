@@ -116,3 +116,14 @@ type Usage struct {
 	// RowsRead and RowsWritten are the service's own counts, from the replies that arrived.
 	RowsRead, RowsWritten int64
 }
+
+// Snapshotter is an optional interface for a Conn that can read one state of its
+// database with many statements. An export then succeeds whatever is written meanwhile.
+type Snapshotter interface {
+	// Snapshot calls read with an Executor for read-only statements, given one at a
+	// time, which all see what was committed when the first began. It returns read's error.
+	//
+	// It must hold up no writer. If it would, it returns an error that matches
+	// errors.ErrUnsupported, without calling read.
+	Snapshot(ctx context.Context, read func(Executor) error) error
+}

@@ -112,7 +112,7 @@ func TestRegisteringTwicePanics(t *testing.T) {
 
 // pragmas answers each statement with the next of its values, and with the last for ever after.
 type pragmas struct {
-	values map[string][]int64
+	values map[string][][]any
 	ran    []string
 }
 
@@ -123,31 +123,39 @@ func (p *pragmas) Execute(_ context.Context, s driver.Statement) (driver.Rows, e
 		return driver.Rows{}, nil
 	}
 	p.values[s.SQL] = values[min(1, len(values)-1):]
-	return driver.Rows{Values: [][]any{{values[0]}}}, nil
+	return driver.Rows{Values: [][]any{values[0]}}, nil
 }
 
 const (
-	freePages  = "PRAGMA freelist_count"
-	checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
+	freePages = "PRAGMA freelist_count"
+	copyLog   = "PRAGMA wal_checkpoint(PASSIVE)"
+	emptyLog  = "PRAGMA wal_checkpoint(TRUNCATE)"
 )
 
-func TestSQLiteReclaimStopsWhenItFreesNothing(t *testing.T) {
-	db := &pragmas{values: map[string][]int64{freePages: {100, 36}, checkpoint: {1}}}
+// What a checkpoint gives: whether it was blocked, the frames in the log, and how many of them it has copied.
+var (
+	copiedAll  = []any{0, 5, 5}
+	copiedSome = []any{0, 5, 2}
+	blocked    = []any{1, 5, 5}
+)
+
+func TestSQLiteReclaimStopsWhenItFreesNothingAndWaitsForNoReader(t *testing.T) {
+	db := &pragmas{values: map[string][][]any{freePages: {{100}, {36}}, copyLog: {copiedSome}}}
 	if err := driver.SQLite().Reclaim(t.Context(), db, nil); err != nil {
 		t.Fatal(err)
 	}
 	const step = "PRAGMA incremental_vacuum(64)"
-	if want := []string{freePages, step, freePages, step, freePages, checkpoint}; !slices.Equal(db.ran, want) {
+	if want := []string{freePages, step, freePages, step, freePages, copyLog}; !slices.Equal(db.ran, want) {
 		t.Errorf("ran %q, want %q", db.ran, want)
 	}
 }
 
 func TestSQLiteScrubRepeatsABlockedCheckpoint(t *testing.T) {
-	db := &pragmas{values: map[string][]int64{checkpoint: {1, 0}}}
+	db := &pragmas{values: map[string][][]any{copyLog: {copiedSome, copiedAll}, emptyLog: {blocked, copiedAll}}}
 	if err := driver.SQLite().Scrub(t.Context(), db, nil); err != nil {
 		t.Fatal(err)
 	}
-	if want := []string{"VACUUM", checkpoint, checkpoint}; !slices.Equal(db.ran, want) {
+	if want := []string{"VACUUM", copyLog, copyLog, emptyLog, copyLog, emptyLog}; !slices.Equal(db.ran, want) {
 		t.Errorf("ran %q, want %q", db.ran, want)
 	}
 }

@@ -50,8 +50,33 @@ func reclaimSQLite(ctx context.Context, db Executor, _ []string) error {
 		before = free
 	}
 	// The file shrinks at a checkpoint. If a reader holds this one back, a later one does it.
-	_, err := pragma(ctx, db, "wal_checkpoint(TRUNCATE)")
+	_, err := emptyLog(ctx, db)
 	return err
+}
+
+// emptyLog copies the WAL into the file and truncates it, unless a reader still needs it.
+//
+// A truncating checkpoint keeps writers out while it waits for readers, and an
+// export may read for hours. A passive one waits for nobody, so it goes first.
+func emptyLog(ctx context.Context, db Executor) (emptied bool, err error) {
+	for _, mode := range []string{"PASSIVE", "TRUNCATE"} {
+		rows, err := db.Execute(ctx, Statement{SQL: "PRAGMA wal_checkpoint(" + mode + ")"})
+		if err != nil {
+			return false, err
+		}
+		if len(rows.Values) != 1 || len(rows.Values[0]) != 3 {
+			return false, errors.New("PRAGMA wal_checkpoint did not give its three values")
+		}
+		// Being held back is no error: https://sqlite.org/pragma.html#pragma_wal_checkpoint.
+		blocked, blockedErr := Int64(rows.Values[0][0])
+		frames, framesErr := Int64(rows.Values[0][1])
+		copied, copiedErr := Int64(rows.Values[0][2])
+		err = errors.Join(blockedErr, framesErr, copiedErr)
+		if err != nil || blocked != 0 || copied < frames {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // scrubSQLite rebuilds the file and empties the WAL. secure_delete is not
@@ -60,11 +85,10 @@ func scrubSQLite(ctx context.Context, db Executor, _ []string) error {
 	if _, err := db.Execute(ctx, Statement{SQL: "VACUUM"}); err != nil {
 		return err
 	}
-	const attempts = 20
+	const attempts = 100
 	for range attempts {
-		// A blocked checkpoint is no error; it says so in its first column.
-		blocked, err := pragma(ctx, db, "wal_checkpoint(TRUNCATE)")
-		if err != nil || blocked == 0 {
+		emptied, err := emptyLog(ctx, db)
+		if err != nil || emptied {
 			return err
 		}
 		select {

@@ -77,8 +77,9 @@ func newExportCommand(a *app) *cobra.Command {
 		Long: `Write the event log and the ledger, as they are at one moment, to standard output:
 JSON Lines with a closing count and checksum, which import reads on any backend.
 
-Appends and consumers may go on meanwhile. If another write would tear the export,
-it fails, and its output cannot be imported.`,
+On SQLite and PostgreSQL it reads a snapshot, and any write may go on meanwhile.
+On D1 only appends and consumers may: another write can make the export fail, and
+its output then cannot be imported.`,
 		Example: `  daybook export > backup.jsonl
   daybook export | daybook import --db postgres://localhost/shop`,
 	}
@@ -136,13 +137,15 @@ func newImportCommand(a *app) *cobra.Command {
 named with --db, and no program may have it open.
 
 A file is checked whole before anything is written. If an import stops halfway,
-the stores refuse to open until it has been run again.`,
+the stores refuse to open until it has been run again. If you cannot tell whether
+it finished, run it again with --resume.`,
 		Example: `  daybook import backup.jsonl --db restored.db
   daybook export | daybook import --db postgres://localhost/shop`,
 		Args:              arguments("[FILE]"),
 		ValidArgsFunction: completeFiles,
 	}
 	stores := a.addStoreFlag(cmd)
+	resume := cmd.Flags().Bool("resume", false, "succeed if the stores already hold exactly this export")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if a.dbFlag == "" {
 			return usageErrorf("name the database to import into with --db")
@@ -165,7 +168,7 @@ the stores refuse to open until it has been run again.`,
 			return err
 		}
 		show, stop := a.recordProgress("Importing")
-		summary, err := db.Import(cmd.Context(), source, core.TransferOptions{Progress: show}, stores()...)
+		summary, err := db.Import(cmd.Context(), source, core.TransferOptions{Progress: show, Resume: *resume}, stores()...)
 		stop()
 		if err != nil {
 			return fmt.Errorf("importing %s: %w", in.name, explainNotAnExport(start, err))

@@ -83,6 +83,14 @@ func (r *readOnlyFile) Transact(ctx context.Context, batch []driver.Statement) (
 	return read(ctx, r, func(c *embedded.Connection) ([]driver.Rows, error) { return c.Transact(ctx, batch) })
 }
 
+// Snapshot needs a writer's log and index. A private connection's reads cannot be made again if one appears.
+func (r *readOnlyFile) Snapshot(ctx context.Context, read func(driver.Executor) error) error {
+	if !r.hasLogAndIndex() {
+		return errors.ErrUnsupported
+	}
+	return r.shared.Snapshot(ctx, read)
+}
+
 // read calls work until no writer has come or gone under it.
 func read[T any](ctx context.Context, r *readOnlyFile, work func(*embedded.Connection) (T, error)) (T, error) {
 	for {

@@ -73,6 +73,7 @@ type Conn struct {
 
 type connections interface {
 	driver.Conn
+	driver.Snapshotter
 	io.Closer
 }
 
@@ -149,6 +150,11 @@ func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver
 
 // Isolates implements driver.Isolator.
 func (c *Conn) Isolates(usersSQL []driver.Statement) bool { return sqlitetext.CanShare(usersSQL) }
+
+// Snapshot implements driver.Snapshotter. A database in memory has one connection, and so no snapshots.
+func (c *Conn) Snapshot(ctx context.Context, read func(driver.Executor) error) error {
+	return c.readers.Snapshot(ctx, read)
+}
 
 // Close waits for the calls under way and closes the database. It is idempotent.
 func (c *Conn) Close() error {

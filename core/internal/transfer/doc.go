@@ -6,7 +6,8 @@
 //
 // # Export (export.go, format.go)
 //
-// An export shows one moment: that of Layout.Pin, a single statement that reads
+// An export reads one snapshot if the Conn is a driver.Snapshotter. On any other
+// Conn it still shows one moment: that of Layout.Pin, a single statement that reads
 // the log's head. Events up to that head never change, so it is enough to count
 // that none of them went missing. Every table that is not pinned is read twice,
 // before the moment and after it. If both readings agree, the table was the same
@@ -19,6 +20,7 @@
 // could pass for whole. Every batch requires the token and replaces it, which
 // makes a batch that is sent twice run once, and stops an import that another has
 // taken over. The last batch clears the token, once the rules have been checked.
+// If its reply is lost, the import exports the target, and compares checksums.
 //
 // # Verify (verify.go)
 //

@@ -11,21 +11,32 @@ import (
 	"github.com/daybook/daybook/core/internal/engine"
 )
 
-// Export writes the stores as they were at one moment, without holding a transaction.
+// Export writes the stores as they were at one moment. It reads a snapshot where
+// the Conn has one, and then none of the checks for a changed source can fail.
 //
-// The moment is that of Layout.Pin. A table that it does not cover is read once
-// before it and once after, for the output; rows that are the same both times
+// Otherwise the moment is that of Layout.Pin. A table that it does not cover is read
+// once before it and once after, for the output; rows that are the same both times
 // were so in between. Only then is the closing line written.
 func Export(ctx context.Context, e *engine.Engine, out io.Writer, sources []Source, progress func(done, total int64)) (Report, error) {
-	stores, err := existing(ctx, e, sources)
-	if err != nil {
-		return Report{}, err
-	}
-	x := &export{writer: newWriter(out), tally: newTally(progress), before: map[*Table]fingerprint{}, views: map[*Table]View{}}
-	if err := x.run(ctx, stores); err != nil {
+	x := newExport(out, progress)
+	if err := x.runInSnapshot(ctx, e, sources); err != nil {
 		return Report{}, err
 	}
 	return x.Report, nil
+}
+
+func newExport(out io.Writer, progress func(done, total int64)) *export {
+	return &export{writer: newWriter(out), tally: newTally(progress), before: map[*Table]fingerprint{}, views: map[*Table]View{}}
+}
+
+func (x *export) runInSnapshot(ctx context.Context, e *engine.Engine, sources []Source) error {
+	return e.InSnapshot(ctx, func(snapshot *engine.Engine) error {
+		stores, err := existing(ctx, snapshot, sources)
+		if err != nil {
+			return err
+		}
+		return x.run(ctx, stores)
+	})
 }
 
 type export struct {

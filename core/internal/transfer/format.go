@@ -62,6 +62,7 @@ type closing struct {
 type writer struct {
 	out     *bufio.Writer
 	sum     hash.Hash
+	closing closing // once it has been written
 	line    bytes.Buffer
 	encoder *json.Encoder // onto line
 }
@@ -115,7 +116,8 @@ func (w *writer) writeRecord(r Row) error {
 }
 
 func (w *writer) writeClosing(records int64) error {
-	w.encode(closing{closingRecord, records, hex.EncodeToString(w.sum.Sum(nil))})
+	w.closing = closing{closingRecord, records, hex.EncodeToString(w.sum.Sum(nil))}
+	w.encode(w.closing)
 	if err := w.endLine(); err != nil {
 		return err
 	}

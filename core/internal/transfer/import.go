@@ -16,7 +16,9 @@ import (
 
 // Import fills empty stores from an export. From the moment that the header has
 // been accepted until all has been stored and checked, no store of it can be opened.
-func Import(ctx context.Context, e *engine.Engine, in io.Reader, sources []Source, progress func(done, total int64)) (Report, error) {
+//
+// With resume, stores that already hold exactly this export are a success too.
+func Import(ctx context.Context, e *engine.Engine, in io.Reader, sources []Source, resume bool, progress func(done, total int64)) (Report, error) {
 	stores, err := bind(e, sources)
 	if err != nil {
 		return Report{}, err
@@ -34,6 +36,9 @@ func Import(ctx context.Context, e *engine.Engine, in io.Reader, sources []Sourc
 		return Report{}, err
 	}
 	c, err := claimStores(ctx, e, stores, &file.header)
+	if resume && errors.Is(err, ErrNotEmpty) {
+		return confirmEarlierImport(ctx, e, sources, file, t, err)
+	}
 	if err != nil {
 		return Report{}, err
 	}
@@ -44,10 +49,50 @@ func Import(ctx context.Context, e *engine.Engine, in io.Reader, sources []Sourc
 		}
 		return Report{}, fmt.Errorf("%w (%w)", err, unfinished{})
 	}
-	if err := c.release(ctx); err != nil {
+	err = c.release(ctx)
+	if errors.Is(err, engine.ErrOutcomeUnknown) {
+		// The last batch leaves no token to tell by, but the content does.
+		same, compareErr := holdsExactly(ctx, e, sources, file)
+		if same && compareErr == nil {
+			return t.Report, nil
+		}
+	}
+	if err != nil {
 		return Report{}, fmt.Errorf("finishing the import: %w", err)
 	}
 	return t.Report, nil
+}
+
+// confirmEarlierImport succeeds if the stores, which are not empty, hold the file and nothing else.
+func confirmEarlierImport(ctx context.Context, e *engine.Engine, sources []Source, file *reader, t *tally, notEmpty error) (Report, error) {
+	t.total = file.header.Records
+	for {
+		r, more, err := file.next()
+		if err != nil || ctx.Err() != nil {
+			return Report{}, cmp.Or(err, ctx.Err())
+		}
+		if !more {
+			break
+		}
+		t.add(r.table)
+	}
+	same, err := holdsExactly(ctx, e, sources, file)
+	if err != nil {
+		return Report{}, fmt.Errorf("%w; comparing it with the export: %w", notEmpty, err)
+	}
+	if !same {
+		return Report{}, fmt.Errorf("%w, which is not that of this export", notEmpty)
+	}
+	t.show()
+	t.Warnings = append(t.Warnings, "the target already held this export, so nothing was written")
+	return t.Report, nil
+}
+
+// holdsExactly compares the stores with a file that has been read to its end. Equal stores give equal exports.
+func holdsExactly(ctx context.Context, e *engine.Engine, sources []Source, file *reader) (bool, error) {
+	x := newExport(io.Discard, nil)
+	err := x.runInSnapshot(ctx, e, sources)
+	return err == nil && x.closing == file.closing, err
 }
 
 // rehearse reads all of an input that can be read again, so that a bad file leaves the target untouched.

@@ -28,6 +28,9 @@ import (
 type reader struct {
 	lines *bufio.Scanner
 	sum   hash.Hash
+
+	closing closing // once it has been read and checked
+
 	line  int // the number of the last one read
 
 	dialect  *driver.Dialect // of the target
@@ -278,6 +281,7 @@ func (r *reader) readClosing(line []byte) error {
 	case c.SHA256 != hex.EncodeToString(r.sum.Sum(nil)):
 		return r.invalid("the file was altered: its checksum does not match its content")
 	}
+	r.closing = c
 	_, err = r.nextLine()
 	if err == io.EOF { //nolint:errorlint // As above.
 		return nil

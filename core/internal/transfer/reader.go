@@ -107,6 +107,8 @@ func (r *reader) readHeader(layouts []*Layout) error {
 		return r.invalid(`this is not a Daybook export, whose first line starts with {"format":%q`, formatName)
 	case h.Version > formatVersion:
 		return fmt.Errorf("%w: the export has format %d, and this version knows format %d", schema.ErrNewerFormat, h.Version, formatVersion)
+	case err == nil && h.Version > h.version():
+		return fmt.Errorf("%w: the export has format %d, for a reason that this version does not know", schema.ErrNewerFormat, h.Version)
 	case err != nil || h.Version != h.version() || h.Records < 0:
 		return r.invalid("the header is damaged")
 	}

@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
+	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
@@ -27,29 +30,88 @@ func fixture(t testing.TB, name string) string {
 	return string(content)
 }
 
-func TestFormat1Opens(t *testing.T) {
-	t.Run("sqlite", func(t *testing.T) {
+// format1Copies each put the fixture into a new database, and return its URL.
+var format1Copies = map[string]func(t *testing.T) string{
+	"sqlite": func(t *testing.T) string {
 		path := filepath.Join(t.TempDir(), "copy.db")
 		ok(t, os.WriteFile(path, []byte(fixture(t, "sqlite.db")), 0o600))
-		wantFormat1(t, openDB(t, "sqlite:"+path))
-	})
-	t.Run("postgres", func(t *testing.T) {
+		return "sqlite:" + path
+	},
+	"postgres": func(t *testing.T) string {
 		url := pgtest.URL(t)
 		ok(t, pgtest.Exec(t.Context(), url, fixture(t, "postgres.sql")))
-		wantFormat1(t, openDB(t, url))
-	})
+		return url
+	},
+}
+
+func TestFormat1Opens(t *testing.T) {
+	for name, copyFixture := range format1Copies {
+		t.Run(name, func(t *testing.T) {
+			db := openDB(t, copyFixture(t))
+			wantFormat1(t, mustOpenStores(t, db, false))
+		})
+	}
 	t.Run("export", func(t *testing.T) {
 		db := openDB(t, "memory:")
 		ok(t, errorOf(db.Import(t.Context(), strings.NewReader(fixture(t, "export.jsonl")), core.TransferOptions{}, tables("")...)))
-		wantFormat1(t, db)
+		wantFormat1(t, mustOpenStores(t, db, false))
 	})
 }
 
+func TestFormat1IsUsedMigratedAndUsedAgain(t *testing.T) {
+	for name, copyFixture := range format1Copies {
+		t.Run(name, func(t *testing.T) {
+			db := openDB(t, copyFixture(t))
+			s := mustOpenStores(t, db, true)
+			wantFormat1(t, s)
+			ok(t, useAsReleased(t.Context(), s, "before"))
+			before := export(t, db, "")
+
+			if applied := migrateAll(t, db); !slices.Contains(applied, "migrations") {
+				t.Errorf("NoCreate left only %q to migrate", applied)
+			}
+			if diff := cmp.Diff(before, export(t, db, "")); diff != "" {
+				t.Errorf("export (-before +after):\n%s", diff)
+			}
+
+			ok(t, useAsReleased(t.Context(), s, "still-open"))
+			ok(t, useAsReleased(t.Context(), mustOpenStores(t, db, false), "reopened"))
+			ok(t, errorOf(db.Verify(t.Context(), core.VerifyOptions{}, tables("")...)))
+			if !strings.HasPrefix(export(t, db, ""), `{"format":"daybook-export","version":1,`) {
+				t.Error("the export is no longer of format 1")
+			}
+		})
+	}
+}
+
+// useAsReleased makes each kind of write that format 1 has, on records whose names start with id.
+func useAsReleased(ctx context.Context, s stores, id string) error {
+	keyed := input(id, "edited", 1)
+	keyed.IdempotencyKey = id
+	handle := func(context.Context, []events.Event) ([]driver.Statement, error) { return nil, nil }
+	// The calls run in order.
+	err := errors.Join(
+		errorOf(s.log.AppendAll(ctx, []events.Input{keyed, input(id, "edited", 2), input(id, "saved", 3), input(id+"-erased", "edited", 1)})),
+		errorOf(s.log.CreateTag(ctx, events.TagInput{AssetID: id, Name: "first", Version: 1, Actor: events.User("u1")})),
+		errorOf(s.log.CatchUp(ctx, id, handle, events.ConsumeOptions{})),
+		s.log.ResetConsumer(ctx, id, 0),
+		errorOf(s.log.DeleteConsumer(ctx, id)),
+		errorOf(s.log.Compact(ctx, events.CompactOptions{AssetID: id, CheckpointTypes: []string{"saved"}, IgnoreConsumers: true})),
+		errorOf(s.log.Erase(ctx, id+"-erased", events.User("u1"))),
+		charge(ctx, s, id))
+	if err != nil {
+		return err
+	}
+	left, err := s.log.List(ctx, id, 0)
+	if err == nil && len(left) != 2 {
+		return fmt.Errorf("%d events of %s are left, want the tagged one and the checkpoint", len(left), id)
+	}
+	return err
+}
+
 // wantFormat1 checks that every record is there, and that the stores go on from them.
-func wantFormat1(t *testing.T, db *core.DB) {
-	ctx := t.Context()
-	s, err := openStores(ctx, db, "")
-	ok(t, err)
+func wantFormat1(t *testing.T, s stores) {
+	ctx, db := t.Context(), s.db
 	ok(t, errorOf(db.Verify(ctx, core.VerifyOptions{}, tables("")...)))
 	if diff := cmp.Diff(fixture(t, "export.jsonl"), export(t, db, "")); diff != "" {
 		t.Errorf("export (-want +got):\n%s", diff)

@@ -27,6 +27,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "the victim ended by itself:", beVictim(job))
 		os.Exit(1)
 	}
+	if name := os.Getenv(replicaVariable); name != "" {
+		os.Exit(beReplica(name))
+	}
 	// Fuzzing leaves a goroutine of package testing that waits for Ctrl-C.
 	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("os/signal.NotifyContext.func1"))
 }

@@ -198,7 +198,10 @@ func migrationSurvivesKills(t *fixture) {
 }
 
 func optionalIndexesAreChosen(t *fixture) {
-	equal(t, "migrations left after creating the stores", slices.Contains(t.migrate(), "format-1") && len(t.migrate()) == 0, true)
+	if applied := t.migrate(); !slices.Contains(applied, "format-1") {
+		t.Fatalf("creating the stores applied %q", applied)
+	}
+	equal(t, "migrations left after creating the stores", t.migrate(), nil)
 	t.ok(t.usePair(t.db, true, "first"))
 	for _, name := range t.optionalIndexes() {
 		equal(t, "migrations", t.migrate(name), []string{name})

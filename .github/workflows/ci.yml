@@ -32,6 +32,8 @@ jobs:
         target: [test-packages, test-matrix]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # One test builds the first release.
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/daybook/daybook/core/events"
@@ -20,6 +22,7 @@ func init() {
 		testCase{"rides out failures that may pass and ends on others", followRidesOutFailures},
 		testCase{"ends when its cursor is beyond the log", followEndsBeyondLog},
 		testCase{"gives each of many live followers its own selection", followersShareReads},
+		testCase{"polls many logs in one statement", followPollsLogsTogether},
 	)
 }
 
@@ -189,5 +192,41 @@ func followersShareReads(t *fixture) {
 	t.add(s, input("a", "y"), padded(pageBreaking, input("b", "x")))
 	t.add(other, input("b", "z"), input("a", "z"))
 	t.addOne(s, input("a", "x"))
+	t.ok(followed())
+}
+
+// pollCounter is a Conn that tells once one read has named the heads of so many logs. It hides notifications.
+type pollCounter struct {
+	driver.Conn
+	logs   int
+	polled func()
+}
+
+func (c pollCounter) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+	rows, err := c.Conn.Execute(ctx, s)
+	if err == nil && strings.Count(s.SQL, "_event_log") == c.logs {
+		c.polled()
+	}
+	return rows, err
+}
+
+func followPollsLogsTogether(t *fixture) {
+	const logs = 6 // D1 allows five terms in a compound SELECT.
+	polled := make(chan struct{})
+	db := t.dbOn(pollCounter{t.Conn, logs, sync.OnceFunc(func() { close(polled) })})
+	options := generate(logs, func(i int) events.Options { return events.Options{TablePrefix: fmt.Sprintf("%s%d_", t.prefix, i)} })
+	stores := generate(logs, func(i int) *events.Store { return t.storeOn(db, options[i]) })
+	followed := t.background(func() error {
+		return errors.Join(atOnce(logs, func(i int) error {
+			for _, err := range stores[i].Follow(t.ctx, events.FollowOptions{PollInterval: oftenPoll}) {
+				return err
+			}
+			return nil
+		})...)
+	})
+	receive(t, "a poll of all the logs", polled)
+	for _, opts := range options {
+		t.addOne(t.storeOn(t.db, opts), input("a", "x"))
+	}
 	t.ok(followed())
 }

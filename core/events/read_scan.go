@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/daybook/daybook/core/internal/row"
 )
@@ -58,31 +59,48 @@ func (s *Store) sequence(ctx context.Context, problem error, produce func(emit f
 	}
 }
 
-// replay is a pager that fetches the next page while its caller works on this one.
+// pagesAhead is how many pages a replay may be fetching at once. A second keeps
+// the database at work while the first is on its way.
+const pagesAhead = 2
+
+// replay is a pager that fetches the next pages while its caller works on this one.
 //
 // A page that was fetched early may hold events that have since been removed, or
 // end the read before events that have since been appended. So the head is read
 // when the page is due, and the page is used only if reading it then would give the same.
 type replay struct {
-	pager pager
-	pages int
+	pager   pager
+	started bool
+	head    head // the latest that was read
 
-	ahead  chan fetchedPage // nil if no fetch is under way
-	cancel context.CancelFunc
-	head   head // from before that fetch began
+	ahead []*fetch // in the order of reading
 }
 
-type fetchedPage struct {
+// fetch is the reading of one page in the background, on a copy of the pager.
+type fetch struct {
+	from   place
+	head   head // from before it began
+	cancel context.CancelFunc
+
+	done  chan struct{} // closed once the fields below are set
 	rows  [][]any
 	err   error
 	after pager
 }
 
+// place is what tells apart two copies of a pager, whose next pages would differ.
+type place struct {
+	idRange
+	limit int
+}
+
+func (p *pager) place() place { return place{p.idRange, p.limit} }
+
 func (r *replay) nextRows(ctx context.Context) ([][]any, error) {
 	s := r.pager.store
-	r.pages++
 	// Many reads end within a page. The caller's transaction has one connection, which the loop's body may need.
-	if r.pages == 1 || s.engine.InTx() || s.engine.Paced() {
+	if !r.started || s.engine.InTx() || s.engine.Paced() {
+		r.started = true
 		return r.pager.nextRows(ctx)
 	}
 
@@ -90,46 +108,97 @@ func (r *replay) nextRows(ctx context.Context) ([][]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, usable := r.takeAhead(h)
+	// While events are being removed, what is fetched early would only be thrown away.
+	removing := r.head != head{} && h.epoch != r.head.epoch
+	r.head = h
+	before := r.pager.place()
+	rows, usable := r.takeAhead()
 	if !usable {
+		r.dropAhead()
 		rows, err = r.pager.nextRows(ctx)
 	}
-	if err == nil && !r.pager.done {
-		r.fetchAhead(ctx, h)
+	if err != nil || r.pager.done || removing {
+		r.dropAhead()
+		return rows, err
 	}
-	return rows, err
+
+	// After a full page without a gap in its IDs, it is a fair guess where the page after the next one starts.
+	passed := r.pager.afterID - before.afterID + before.beforeID - r.pager.beforeID
+	gapless := len(rows) == maxPageRows && passed == maxPageRows && r.pager.isZero()
+	r.fetchAhead(ctx, gapless)
+	return rows, nil
 }
 
-// fetchAhead starts to read the next page on a copy of the pager.
-func (r *replay) fetchAhead(ctx context.Context, h head) {
-	ctx, r.cancel = context.WithCancel(ctx)
-	r.head = h
-	r.ahead = make(chan fetchedPage, 1)
-	go func(p pager, ahead chan<- fetchedPage) {
-		rows, err := p.nextRows(ctx)
-		ahead <- fetchedPage{rows, err, p}
-	}(r.pager, r.ahead)
+// fetchAhead sees to it that the next page is being fetched, and with guess, those after it.
+func (r *replay) fetchAhead(ctx context.Context, guess bool) {
+	p := r.pager
+	if len(r.ahead) > 0 && r.ahead[0].from != p.place() {
+		r.dropAhead()
+	}
+	for n := range pagesAhead {
+		if n == len(r.ahead) {
+			r.ahead = append(r.ahead, r.startFetch(ctx, p))
+		}
+		if !guess || !p.skipGaplessPage() {
+			return
+		}
+	}
 }
 
-// takeAhead returns the page that was fetched early, and moves past it, if it is as good as one read at now.
-func (r *replay) takeAhead(now head) (rows [][]any, usable bool) {
-	if r.ahead == nil {
+// skipGaplessPage moves the pager as a full page without gaps would, unless that page would be its last.
+func (p *pager) skipGaplessPage() bool {
+	if p.limit > 0 && p.limit <= maxPageRows || p.beforeID > 0 && p.beforeID-p.afterID <= maxPageRows+1 {
+		return false
+	}
+	if p.newestFirst {
+		p.beforeID -= maxPageRows
+	} else {
+		p.afterID += maxPageRows
+	}
+	p.limit = max(p.limit-maxPageRows, 0)
+	return true
+}
+
+func (r *replay) startFetch(ctx context.Context, p pager) *fetch {
+	ctx, cancel := context.WithCancel(ctx)
+	f := &fetch{from: p.place(), head: r.head, cancel: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(f.done)
+		defer cancel()
+		f.rows, f.err = p.nextRows(ctx)
+		f.after = p
+	}()
+	return f
+}
+
+// takeAhead returns the next page, and moves past it, if it was fetched early and is as good as one read now.
+func (r *replay) takeAhead() (rows [][]any, usable bool) {
+	if len(r.ahead) == 0 {
 		return nil, false
 	}
-	page := <-r.ahead
+	f := r.ahead[0]
+	r.ahead = slices.Delete(r.ahead, 0, 1)
+	<-f.done
+	removed, appended := r.head.epoch != f.head.epoch, r.head.lastID != f.head.lastID
+	if f.err != nil || removed || appended && f.after.done {
+		return nil, false
+	}
+	r.pager = f.after
+	return f.rows, true
+}
+
+// dropAhead forgets the fetches under way. It lets them finish, since a cancelled query may cost its connection.
+func (r *replay) dropAhead() {
+	for _, f := range r.ahead {
+		<-f.done
+	}
 	r.ahead = nil
-	r.cancel()
-	if page.err != nil || now.epoch != r.head.epoch || page.after.done && now.lastID != r.head.lastID {
-		return nil, false
-	}
-	r.pager = page.after
-	return page.rows, true
 }
 
-// stop ends a fetch that is under way, and waits for it.
+// stop ends the fetches under way, and waits for them.
 func (r *replay) stop() {
-	if r.ahead != nil {
-		r.cancel()
-		<-r.ahead
+	for _, f := range r.ahead {
+		f.cancel()
 	}
+	r.dropAhead()
 }

@@ -22,7 +22,8 @@ func newFollowCommand(a *app) *cobra.Command {
 It waits for a database that is away for a while. Ctrl-C ends it with status 0;
 to go on later, pass the last event ID printed to --after.`,
 		Example: `  daybook follow --new
-  daybook follow --after 1200 --prefix order.`,
+  daybook follow --after 1200 --prefix order.
+  daybook follow --new --asset-type invoice --actor user:u-17`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			store, err := a.openEvents(cmd.Context(), mustExist)
 			if err != nil {
@@ -62,7 +63,8 @@ func follow(ctx context.Context, store *events.Store, opts events.ListOptions, o
 			return err
 		}
 	}
-	for e, err := range store.Follow(ctx, events.FollowOptions{AfterID: max(opts.AfterID, head), AssetID: opts.AssetID, TypePrefix: opts.TypePrefix}) {
+	live := events.FollowOptions{AfterID: max(opts.AfterID, head), AssetID: opts.AssetID, TypePrefix: opts.TypePrefix, Filter: opts.Filter}
+	for e, err := range store.Follow(ctx, live) {
 		if err != nil {
 			return err
 		}

@@ -26,13 +26,6 @@ var eventLayout = layout[events.Event]{
 	clipLast: true,
 }
 
-// addFilterFlags adds the flags that list and follow share.
-func addFilterFlags(cmd *cobra.Command, opts *events.ListOptions) {
-	cmd.Flags().Var(nonEmpty{&opts.AssetID}, "asset", "only the events of the asset with this `ID`")
-	cmd.Flags().Var(natural{&opts.AfterID}, "after", "only the events after this event `ID`")
-	cmd.Flags().StringVar(&opts.TypePrefix, "prefix", "", "only the events whose type begins with `TEXT`")
-}
-
 func newListCommand(a *app) *cobra.Command {
 	var (
 		opts        events.ListOptions
@@ -51,7 +44,8 @@ flags then narrow that result, which is held in memory.`,
 		Example: `  daybook list --asset order-17
   daybook list --newest-first --limit 10
   daybook list --asset doc-1 --checkpoint snapshot
-  daybook list --prefix order. > orders.jsonl`,
+  daybook list --prefix order. > orders.jsonl
+  daybook list --type order.paid --since 24h --metadata shop=berlin`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			store, err := a.openEvents(cmd.Context(), mustExist)
 			if err != nil {

@@ -135,6 +135,7 @@ func (p *pager) pass(page [][]any) error {
 	}
 	last := row.Read(page[len(page)-1])
 	p.moveBeyond(last.Int())
+	p.window.found += int64(len(page))
 	if last.Err() != nil {
 		return fmt.Errorf("events: %w", last.Err())
 	}

@@ -17,7 +17,7 @@ import (
 //
 //	Filter has                      A window holds
 //	an asset                        scanRows of its events
-//	types, and the index "type"     seeks events of those types
+//	types, and the index "type"     seeks events of those types, unless they prove common
 //	a time, and the index "time"    a block that has such a time, and more while blocks in a row do
 //	anything else                   scanRows IDs
 //
@@ -27,6 +27,14 @@ type window struct {
 	edge   int64 // the first ID beyond it, in the order of reading; 0: it reaches the end of the selection
 	byType bool  // its events are found through the index of types
 	width  int64 // in IDs, if it was found by time
+
+	start int64 // the bound that it was opened at
+	found int64 // how many events it has given
+}
+
+// wasDense reports whether so many of a window's IDs were selected that the index of types is the slower way.
+func (w window) wasDense() bool {
+	return w.edge != 0 && max(w.edge-w.start, w.start-w.edge) <= 16*w.found
 }
 
 // scanRows is how many rows one statement may look at, and seeks how often it may search an index.
@@ -83,8 +91,11 @@ func (p *pager) direction() int64 {
 
 // openWindow finds the next window, or finds that the pager is done.
 func (p *pager) openWindow(ctx context.Context) error {
-	lastWidth := p.window.width
-	p.window = window{}
+	last := p.window
+	p.window = window{start: p.afterID}
+	if p.newestFirst {
+		p.window.start = p.beforeID
+	}
 	narrow := p.beforeID > 0 && p.beforeID-p.afterID <= min(blockIDs, p.scanRows())
 	var err error
 	switch {
@@ -92,15 +103,15 @@ func (p *pager) openWindow(ctx context.Context) error {
 	case p.assetID != "":
 		p.window.edge, err = p.selectEdge(ctx, edgeOfAssetSQL, p.argsWithin(p.idRange))
 	default:
-		err = p.findWindowOfLog(ctx, lastWidth)
+		err = p.findWindowOfLog(ctx, last)
 	}
 	p.window.open = err == nil
 	return err
 }
 
-func (p *pager) findWindowOfLog(ctx context.Context, lastWidth int64) error {
+func (p *pager) findWindowOfLog(ctx context.Context, last window) error {
 	s := p.store
-	byType, err := s.canUse(ctx, typeIndex, len(p.Types) > 0 && len(p.Types) <= maxIndexedTypes)
+	byType, err := s.canUse(ctx, typeIndex, len(p.Types) > 0 && len(p.Types) <= maxIndexedTypes && !last.wasDense())
 	if err != nil {
 		return err
 	}
@@ -128,7 +139,7 @@ func (p *pager) findWindowOfLog(ctx context.Context, lastWidth int64) error {
 		}
 		width = blockIDs
 		if left.first == start {
-			width = max(blockIDs, min(2*lastWidth, p.scanRows()))
+			width = max(blockIDs, min(2*last.width, p.scanRows()))
 		}
 		p.window.width = width
 		p.moveBeyond(left.first - p.direction())

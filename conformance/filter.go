@@ -80,6 +80,7 @@ func filtersAgree(t *fixture) {
 		what := fmt.Sprintf("IDs for %+v, ", c.filter)
 		equal(t, what+"listed", ids(t.listAll(s, events.ListOptions{Filter: &c.filter})), c.want)
 		equal(t, what+"scanned", ids(t.scan(s, events.ListOptions{Filter: &c.filter, NewestFirst: true})), reversed(c.want))
+		equal(t, what+"listed from checkpoints", ids(t.fromCheckpoints(s, events.CheckpointOptions{Filter: &c.filter})), c.want)
 		equal(t, what+"consumed", t.consumedIDs(s, fmt.Sprint(i), events.ConsumeOptions{Filter: &c.filter}), c.want)
 		equal(t, what+"heard", heard[i], c.want)
 		t.follow(t.ctx, s, events.FollowOptions{Filter: &c.filter, PollInterval: neverPoll}).want(c.want...)

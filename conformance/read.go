@@ -158,6 +158,10 @@ func slicesAreOneState(t *fixture) {
 		return compact("a")
 	}))
 	equal(t, "IDs from the checkpoints", ids(t.fromCheckpoints(s.Store, events.CheckpointOptions{CheckpointTypes: []string{"snap"}})), []int64{6, 7})
+
+	// An asset is erased once it has been read. The hooks pass the head and the search for checkpoints.
+	s.reads.next(nil, nil, followedBy(func() error { return errorOf(other.Erase(t.ctx, "b", events.User("u1"))) }))
+	equal(t, "IDs from the checkpoints", ids(t.fromCheckpoints(s.Store, events.CheckpointOptions{CheckpointTypes: []string{"snap"}})), []int64{7, 8})
 }
 
 func longReadsEndBesideCompaction(t *fixture) {
@@ -175,6 +179,8 @@ func longReadsEndBesideCompaction(t *fixture) {
 	t.wantEvents("the stream", t.list(s.Store, "a", 0), stored)
 	t.wantEvents("the newest of a type", t.listAll(s.Store, events.ListOptions{TypePrefix: "x", NewestFirst: true, Limit: 3}), reversed(stored))
 	t.wantEvents("the stream from its checkpoint", t.fromCheckpoints(s.Store, events.CheckpointOptions{AssetID: "a"}), stored)
+	tails := t.fromCheckpoints(s.Store, events.CheckpointOptions{CheckpointTypes: []string{"snap"}})
+	equal(t, "number of events from all the checkpoints", len(tails), len(stored)+1)
 	if s.reads.take() >= patience {
 		t.Error("the reads ended only once the compactions did")
 	}

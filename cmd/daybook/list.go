@@ -86,7 +86,9 @@ func (a *app) counted(all iter.Seq2[events.Event, error]) iter.Seq2[events.Event
 }
 
 func (a *app) listFromCheckpoints(ctx context.Context, store *events.Store, opts events.ListOptions, types []string) error {
-	found, err := store.ListFromCheckpoints(ctx, events.CheckpointOptions{CheckpointTypes: types, AssetID: opts.AssetID, TypePrefix: opts.TypePrefix})
+	found, err := store.ListFromCheckpoints(ctx, events.CheckpointOptions{
+		CheckpointTypes: types, AssetID: opts.AssetID, TypePrefix: opts.TypePrefix, Filter: opts.Filter,
+	})
 	if err != nil {
 		return err
 	}

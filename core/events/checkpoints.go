@@ -3,8 +3,9 @@ package events
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/daybook/daybook/core/internal/check"
@@ -21,6 +22,9 @@ type CheckpointOptions struct {
 	// AssetType, if set, leaves out the events of other asset types. That also
 	// spares the search for them among the events before the checkpoint.
 	AssetType string
+
+	// Filter, like TypePrefix, narrows the result and does not move the checkpoint. nil is no further condition.
+	Filter *Filter
 }
 
 // ListFromCheckpoints returns each asset's newest checkpoint and everything
@@ -32,11 +36,8 @@ func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions)
 	ctx, observed := s.observe(ctx, "events.ListFromCheckpoints")
 	defer observed.End(&err)
 
-	err = s.admit(
-		check.OptionalName("asset ID", opts.AssetID),
-		check.OptionalName("type prefix", opts.TypePrefix),
-		check.OptionalName("asset type", opts.AssetType))
-	if err != nil {
+	f, problem := newFilter(opts.AssetID, opts.TypePrefix, opts.Filter)
+	if err := s.admit(problem, check.OptionalName("asset type", opts.AssetType)); err != nil {
 		return nil, err
 	}
 	types, err := s.checkpointList(opts.CheckpointTypes)
@@ -44,12 +45,52 @@ func (s *Store) ListFromCheckpoints(ctx context.Context, opts CheckpointOptions)
 		return nil, err
 	}
 	if opts.AssetID != "" {
-		events, whole, err := s.readShortTail(ctx, opts, types)
+		events, whole, err := s.readShortTail(ctx, opts, f, types)
 		if err != nil || whole {
 			return events, err
 		}
 	}
-	return s.consistently(ctx, opts.AssetID, func(h head) ([]Event, error) { return s.readTails(ctx, opts, types, h.lastID) })
+	retry := s.engine.NewRetry()
+	for {
+		found := newTails(opts, f)
+		intact, err := s.readOneStateOfTails(ctx, found, types)
+		if err != nil {
+			return nil, err
+		}
+		if intact {
+			return found.merged(), nil
+		}
+		if err := retry.Pause(ctx, errRemovedMeanwhile); err != nil {
+			return nil, fmt.Errorf("events: %w", err)
+		}
+	}
+}
+
+// readOneStateOfTails fills found, and reports false if what it needs was removed meanwhile.
+func (s *Store) readOneStateOfTails(ctx context.Context, found *tails, types *sqltext.List) (intact bool, err error) {
+	before, err := s.readHead(ctx)
+	if err != nil {
+		return false, err
+	}
+	if err := s.readTails(ctx, found, types, before.lastID); err != nil {
+		return false, err
+	}
+	after, err := s.readHead(ctx)
+	if err != nil || after.epoch == before.epoch {
+		return err == nil, err
+	}
+
+	// A compaction mostly removes what a new checkpoint stands for. With the
+	// events appended since, the result is the present state, if the rest still exists.
+	later, err := s.listOldestFirst(ctx, selection{filter: filter{assetID: found.opts.AssetID}, idRange: idRange{afterID: before.lastID}})
+	if err != nil {
+		return false, err
+	}
+	found.add(later)
+	if len(found.awaited) > 0 {
+		return false, nil
+	}
+	return s.allExist(ctx, found.idsThrough(before.lastID))
 }
 
 // A stream is read from its newest checkpoint if all earlier events have that
@@ -77,7 +118,7 @@ var shortTailSQL = catalog.Add("checkpoints: one short tail", `
 
 // readShortTail reads one asset with one statement, which is one snapshot and
 // nearly always enough. It reports false if the events do not fit a page.
-func (s *Store) readShortTail(ctx context.Context, opts CheckpointOptions, types *sqltext.List) (events []Event, whole bool, err error) {
+func (s *Store) readShortTail(ctx context.Context, opts CheckpointOptions, f filter, types *sqltext.List) (events []Event, whole bool, err error) {
 	args := sqltext.Args{"asset": opts.AssetID, "asset_type": opts.AssetType, "types": types, "searched_id": s.searched.get(opts.AssetID)}
 	// Fewer rows get larger shares of the page.
 	for limit := maxPageRows; limit > 1; limit /= 8 {
@@ -97,7 +138,7 @@ func (s *Store) readShortTail(ctx context.Context, opts CheckpointOptions, types
 		if len(page) > 0 && opts.AssetType == "" && !s.engine.InTx() {
 			s.searched.put(page[0])
 		}
-		found := newTails(opts)
+		found := newTails(opts, f)
 		found.add(page)
 		return found.merged(), true, nil
 	}
@@ -105,14 +146,14 @@ func (s *Store) readShortTail(ctx context.Context, opts CheckpointOptions, types
 }
 
 // readTails reads the events up to an ID, in as many statements as it takes.
-func (s *Store) readTails(ctx context.Context, opts CheckpointOptions, types *sqltext.List, throughID int64) ([]Event, error) {
-	found := newTails(opts)
+func (s *Store) readTails(ctx context.Context, found *tails, types *sqltext.List, throughID int64) error {
+	opts := found.opts
 	args := sqltext.Args{
 		"asset": opts.AssetID, "asset_type": opts.AssetType, "types": types, "through_id": throughID, "find_mixed": opts.AssetType == "",
 	}
 	for streams, err := range assetPages(ctx, s, streamsSQL, args, readStream) {
 		if err != nil {
-			return nil, err
+			return err
 		}
 		var spans []span
 		for _, st := range streams {
@@ -120,17 +161,20 @@ func (s *Store) readTails(ctx context.Context, opts CheckpointOptions, types *sq
 			if st.mixed {
 				sp.low = st.oldest
 			}
+			if sp.low > st.oldest {
+				found.awaited[st.assetID] = true
+			}
 			if sp.width() > 0 {
 				spans = append(spans, sp)
 			}
 		}
 		for chunk := range s.chunkSpans(spans, maxPageRows) {
 			if err := s.readSpans(ctx, found, chunk, throughID); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return found.merged(), nil
+	return nil
 }
 
 // CROSS JOIN makes SQLite look the events up, rather than the spans.
@@ -171,26 +215,43 @@ func compareIDs(a, b Event) int { return cmp.Compare(a.ID, b.ID) }
 // tails keeps, of the events that it is given, those that no later checkpoint stands for.
 type tails struct {
 	opts   CheckpointOptions
+	filter filter
 	events map[typedAsset][]Event
+	ids    map[typedAsset][]int64 // also of the events that the filter leaves out
+
+	// awaited holds the assets whose history was skipped for a checkpoint that has yet to be added.
+	awaited map[string]bool
 }
 
 type typedAsset struct{ assetID, assetType string }
 
-func newTails(opts CheckpointOptions) *tails {
-	return &tails{opts: opts, events: map[typedAsset][]Event{}}
+func newTails(opts CheckpointOptions, f filter) *tails {
+	return &tails{opts: opts, filter: f, events: map[typedAsset][]Event{}, ids: map[typedAsset][]int64{}, awaited: map[string]bool{}}
 }
 
 // add must get each asset's events in order.
 func (t *tails) add(page []Event) {
 	for _, e := range page {
+		if t.opts.AssetType != "" && e.AssetType != t.opts.AssetType {
+			continue
+		}
 		asset := typedAsset{e.AssetID, e.AssetType}
 		if slices.Contains(t.opts.CheckpointTypes, e.Type) {
 			delete(t.events, asset)
+			delete(t.ids, asset)
+			delete(t.awaited, e.AssetID)
 		}
-		if strings.HasPrefix(e.Type, t.opts.TypePrefix) && (t.opts.AssetType == "" || e.AssetType == t.opts.AssetType) {
+		t.ids[asset] = append(t.ids[asset], e.ID)
+		if t.filter.matches(&e) {
 			t.events[asset] = append(t.events[asset], e)
 		}
 	}
+}
+
+// idsThrough returns the IDs up to lastID that the result rests on.
+func (t *tails) idsThrough(lastID int64) []int64 {
+	all := slices.Concat(slices.Collect(maps.Values(t.ids))...)
+	return slices.DeleteFunc(all, func(id int64) bool { return id > lastID })
 }
 
 // merged returns what is kept, in ID order.

@@ -114,56 +114,19 @@ func (s *Store) stillExist(ctx context.Context, events []Event, epoch int64) (bo
 	if err != nil || h.epoch == epoch {
 		return err == nil, err
 	}
-	for chunk := range slices.Chunk(events, maxCountedIDs) {
-		ids := sqltext.NewList("id")
-		for i := range chunk {
-			ids.Add(chunk[i].ID)
-		}
-		existing, err := selectOne(ctx, s, countExistingSQL, sqltext.Args{"wanted": ids}, (*row.Reader).Int)
+	ids := make([]int64, len(events))
+	for i := range events {
+		ids[i] = events[i].ID
+	}
+	return s.allExist(ctx, ids)
+}
+
+func (s *Store) allExist(ctx context.Context, ids []int64) (bool, error) {
+	for chunk := range slices.Chunk(ids, maxCountedIDs) {
+		existing, err := selectOne(ctx, s, countExistingSQL, sqltext.Args{"wanted": sqltext.ListOf("id", chunk)}, (*row.Reader).Int)
 		if err != nil || existing != int64(len(chunk)) {
 			return false, err
 		}
 	}
 	return true, nil
-}
-
-// consistently repeats read until no event of an asset, or for "" of any, was removed while it ran.
-func (s *Store) consistently(ctx context.Context, assetID string, read func(before head) ([]Event, error)) ([]Event, error) {
-	retry := s.engine.NewRetry()
-	// The first attempt goes by the whole log's epoch, since an asset's own takes a count of its stream.
-	scope := ""
-	for {
-		before, err := s.readEpochOf(ctx, scope)
-		if err != nil {
-			return nil, err
-		}
-		events, err := read(before)
-		if err != nil {
-			return nil, err
-		}
-		after, err := s.readEpochOf(ctx, scope)
-		if err != nil {
-			return nil, err
-		}
-		if after.epoch == before.epoch {
-			return events, nil
-		}
-		if err := retry.Pause(ctx, errRemovedMeanwhile); err != nil {
-			return nil, fmt.Errorf("events: %w", err)
-		}
-		scope = assetID
-	}
-}
-
-// Versions have no holes and the newest is never removed, so what is missing from a stream has been removed.
-var epochOfAssetSQL = catalog.Add("epoch of an asset", `
-	SELECT (SELECT last_id FROM {event_log}) AS last_id, coalesce(max(version), 0) - count(*) AS removed
-	FROM {events} WHERE asset_id = :assetID`)
-
-// readEpochOf is readHead with an epoch that counts only one asset's removals, or for "" all.
-func (s *Store) readEpochOf(ctx context.Context, assetID string) (head, error) {
-	if assetID == "" {
-		return s.readHead(ctx)
-	}
-	return selectOne(ctx, s, epochOfAssetSQL, sqltext.Args{"assetID": assetID}, func(r *row.Reader) head { return head{r.Int(), r.Int()} })
 }

@@ -104,11 +104,12 @@ func (s *State) ListAll(_ context.Context, o events.ListOptions) ([]events.Event
 
 // ListFromCheckpoints is events.Store.ListFromCheckpoints.
 func (s *State) ListFromCheckpoints(_ context.Context, o events.CheckpointOptions) ([]events.Event, error) {
-	if !areOptionalNames(o.AssetID, o.TypePrefix, o.AssetType) || !areNames(o.CheckpointTypes...) {
+	if !areOptionalNames(o.AssetID, o.TypePrefix, o.AssetType) || !areNames(o.CheckpointTypes...) || !isFilter(o.Filter) {
 		return nil, events.ErrInvalidInput
 	}
 	from := s.checkpoints(o.AssetID, o.CheckpointTypes)
 	return s.filter(func(e *events.Event) bool {
-		return selects(e, o.AssetID, o.TypePrefix) && e.Version >= from[typedAsset(e)] && (o.AssetType == "" || e.AssetType == o.AssetType)
+		return selects(e, o.AssetID, o.TypePrefix) && Passes(e, o.Filter) &&
+			e.Version >= from[typedAsset(e)] && (o.AssetType == "" || e.AssetType == o.AssetType)
 	}), nil
 }

@@ -30,7 +30,7 @@ var eventActions = []action{
 	{3, 2, func(g *generator) call {
 		return call1("ListFromCheckpoints", stores.ListFromCheckpoints, events.CheckpointOptions{
 			CheckpointTypes: g.checkpointTypes(), AssetID: sometimes(g, 2, g.name(g.assets)), TypePrefix: g.typePrefix(),
-			AssetType: sometimes(g, 3, g.assetType()),
+			AssetType: sometimes(g, 3, g.assetType()), Filter: g.filter(),
 		})
 	}},
 	{4, 4, func(g *generator) call {

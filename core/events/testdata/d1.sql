@@ -244,10 +244,6 @@ SELECT coalesce(max(id), 0) AS edge FROM found WHERE n > CAST(:seeks AS BIGINT);
 -- end of the log
 SELECT last_id,  0  AS standby FROM daybook_event_log;
 
--- epoch of an asset
-SELECT (SELECT last_id FROM daybook_event_log) AS last_id, coalesce(max(version), 0) - count(*) AS removed
-FROM daybook_events WHERE asset_id = :assetID;
-
 -- erase 1: count each asset's events
 SELECT n, (SELECT count(*) FROM daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
 	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */) AS events

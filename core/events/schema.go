@@ -16,29 +16,43 @@ import (
 // Schema maps event types to Go types; see [Define]. A store opened with it
 // rejects other event types and mismatched payloads. The zero value is empty.
 type Schema struct {
-	mu    sync.Mutex
-	types payloadTypes
+	mu     sync.RWMutex
+	types  payloadTypes      // what may be appended
+	shapes map[string]*shape // what the stored data of each event type is read as
 }
 
 // Definition is an event type whose payload is a T.
-type Definition[T any] struct{ eventType string }
+type Definition[T any] struct {
+	eventType string
+	shape     *shape
+}
 
 // Define adds an event type to a schema, for the stores opened afterwards. It
 // is meant for package variables, and panics if the name is invalid or taken.
 func Define[T any](schema *Schema, eventType string) Definition[T] {
+	sh := &shape{schema: schema, goType: reflect.TypeFor[T]()}
+	schema.add(eventType, sh)
+	return Definition[T]{eventType, sh}
+}
+
+// add makes sh the shape in which an event type is read. It may take the place only of the shape that it is upcast to.
+func (s *Schema) add(eventType string, sh *shape) {
 	if err := invalid(check.Name("event type", eventType)); err != nil {
 		panic(err)
 	}
-	schema.mu.Lock()
-	defer schema.mu.Unlock()
-	if _, taken := schema.types[eventType]; taken {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	earlier, taken := s.shapes[eventType]
+	if taken && earlier != sh.next {
 		panic(fmt.Sprintf("events: the event type %q is defined twice", eventType))
 	}
-	if schema.types == nil {
-		schema.types = payloadTypes{}
+	if s.shapes == nil {
+		s.types, s.shapes = payloadTypes{}, map[string]*shape{}
 	}
-	schema.types[eventType] = reflect.TypeFor[T]()
-	return Definition[T]{eventType}
+	s.shapes[eventType] = sh
+	if !taken {
+		s.types[eventType] = sh.goType
+	}
 }
 
 // Type returns the event type's name.
@@ -49,20 +63,6 @@ func (d Definition[T]) Input(assetType, assetID string, data T, actor Actor) Inp
 	return Input{AssetType: assetType, AssetID: assetID, Type: d.eventType, Data: data, Actor: actor}
 }
 
-// Decode returns an event's payload. It fails if the event is of another type
-// or its data does not fit T, as may happen to one that predates the schema.
-// Fields that T lacks are ignored, so that payloads can gain fields.
-func (d Definition[T]) Decode(e Event) (T, error) {
-	var data, none T
-	if e.Type != d.eventType {
-		return none, fmt.Errorf("events: event %d is of type %q, not %q", e.ID, e.Type, d.eventType)
-	}
-	if err := cmp.Or(checkNull(e.Data, reflect.TypeFor[T]()), json.Unmarshal(e.Data, &data)); err != nil {
-		return none, fmt.Errorf("events: decoding event %d of type %q: %w", e.ID, e.Type, err)
-	}
-	return data, nil
-}
-
 // payloadTypes accepts everything when it is nil.
 type payloadTypes map[string]reflect.Type
 
@@ -70,9 +70,9 @@ func (s *Schema) snapshot() payloadTypes {
 	if s == nil {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	types := payloadTypes{}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	types := payloadTypes{SnapshotType: reflect.TypeFor[Snapshot]()}
 	maps.Copy(types, s.types)
 	return types
 }

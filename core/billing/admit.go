@@ -13,6 +13,7 @@ var refusalCodes = map[ledger.Status]Code{
 	ledger.StatusBusy:         CodeProofAlreadyUsed,
 	ledger.StatusInsufficient: CodeInsufficientAuthorization,
 	ledger.StatusExpired:      CodeAuthorizationExpired,
+	ledger.StatusRevoked:      CodeAuthorizationRevoked,
 }
 
 // admit takes a request as far as a charge that holds its price.
@@ -65,6 +66,9 @@ func (b *Biller) admit(ctx context.Context, r *Request) (*payment, error) {
 // authorize runs the requirements, and opens the proof's authorization or checks the one that it has.
 func (p *payment) authorize(ctx context.Context, r *Request) error {
 	b := p.biller
+	if r.Proof.Spent {
+		return errSpent()
+	}
 	for _, require := range r.Requirements {
 		if err := require(ctx, b.ledger, *r); err != nil {
 			return err

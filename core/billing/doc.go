@@ -22,7 +22,8 @@
 //
 // If the handler fails, the charge is released in place of steps 5 and 6, and the
 // rail is told (release.go). The upfront flow settles before step 4, and refunds
-// if the handler fails (refund.go).
+// if the handler fails (refund.go). A partial refund is a record of its own, which is
+// stored as pending before the rail is asked (refund_part.go).
 //
 // # Why a call can be cut off anywhere
 //

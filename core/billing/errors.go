@@ -16,7 +16,8 @@ var (
 	// ErrFulfillmentMissing matches a variable price whose handler returned without calling [Work.Complete].
 	ErrFulfillmentMissing = errors.New("billing: the handler did not say what its work cost")
 
-	// ErrRefundRejected matches a refund that the provider refused. The charge stays refund_pending.
+	// ErrRefundRejected matches a refund that the provider refused. After a whole
+	// refund the charge stays refund_pending; after a partial one it stays paid.
 	ErrRefundRejected = errors.New("billing: the refund was rejected")
 
 	// ErrRefundPending matches a refund that the provider has accepted and not yet
@@ -29,7 +30,7 @@ var (
 	// proof again is safe, and sees to it.
 	ErrUnrecorded = errors.New("billing: money that moved during verification may not be recorded")
 
-	// ErrCannotRefund matches money that is owed back on a rail that has no refunds.
+	// ErrCannotRefund matches money that is owed back on a rail that has no refunds, or no partial ones.
 	ErrCannotRefund = errors.New("billing: the rail cannot refund")
 
 	// ErrReconciliationSkipped matches a charge that a reconciler could do nothing about.
@@ -42,8 +43,10 @@ type Code string
 // The codes, with their HTTP statuses.
 const (
 	CodeInvalidRequest            Code = "invalid_request"            // 400: the idempotency key is malformed
+	CodePaymentRequired           Code = "payment_required"           // 402: for the caller to use when there is no valid proof
 	CodeInsufficientAuthorization Code = "insufficient_authorization" // 402: the price does not fit the limit
 	CodeAuthorizationExpired      Code = "authorization_expired"      // 402
+	CodeAuthorizationRevoked      Code = "authorization_revoked"      // 402
 	CodeSettlementRejected        Code = "settlement_rejected"        // 402: the provider refused to move the money
 	CodeSpendCapExceeded          Code = "spend_cap_exceeded"         // 402: see [SpendCap]
 	CodeProofAlreadyUsed          Code = "proof_already_used"         // 409: a proof, its payment or a nonce is taken
@@ -57,6 +60,8 @@ var httpStatuses = map[Code]int{
 	CodeInvalidRequest:            400,
 	CodeInsufficientAuthorization: 402,
 	CodeAuthorizationExpired:      402,
+	CodePaymentRequired:           402,
+	CodeAuthorizationRevoked:      402,
 	CodeSettlementRejected:        402,
 	CodeSpendCapExceeded:          402,
 	CodeProofAlreadyUsed:          409,

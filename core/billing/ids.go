@@ -34,6 +34,9 @@ func settlementKey(authorizationID, reference string) string {
 	return deriveID("paid", authorizationID, reference)
 }
 
+// partRefundOperation follows the charge's ID in the Key of a [RefundCall]. A digest keeps that short, and plain ASCII.
+func partRefundOperation(key string) string { return "refund:" + digest(key)[:idDigits] }
+
 // HashHTTP returns the Hash of an HTTP [Request]. target is the path with its query.
 func HashHTTP(method, resource, target string, body []byte) string {
 	sum := sha256.Sum256(body)

@@ -21,7 +21,7 @@ type Rail interface {
 
 	// CanRefund reports whether Refund may be called.
 	CanRefund() bool
-	// Refund returns all of the charge's money. If it has answered with
+	// Refund returns the charge's Amount. If it has answered with
 	// [ErrRefundPending], the charge's RefundReference is the one that it gave.
 	Refund(ctx context.Context, call Call) (reference string, err error)
 
@@ -62,6 +62,22 @@ type ProofSpender interface {
 	ReleaseSpends(authorization ledger.Authorization) bool
 }
 
+// PartRefunder is a [Rail] that can return some of a charge's money. What it has
+// returned is taken off the charge's Amount, so its Refund must return only the rest.
+type PartRefunder interface {
+	// RefundPart returns the call's Amount. It answers as Refund does, but a
+	// rejection is final: no call with that Key may move money afterwards.
+	RefundPart(ctx context.Context, call RefundCall) (reference string, err error)
+}
+
+// RefundCall is a request to return part of a charge. Its Key is the charge's ID,
+// ":refund:" and 32 hex digits that stand for the refund's own key.
+type RefundCall struct {
+	Call
+	Amount    ledger.Money
+	Reference string // the one that came with an earlier [ErrRefundPending], if any
+}
+
 // Call is one request to a provider.
 type Call struct {
 	// Key is the provider's idempotency key: the charge's ID, a colon, and settle, refund, release or lookup.
@@ -83,8 +99,8 @@ type Found string
 // The answers to a lookup.
 const (
 	FoundNone     Found = "none"     // no money has moved, and no earlier call can still move it
-	FoundSettled  Found = "settled"  // it moved, and was not returned
-	FoundRefunded Found = "refunded" // it moved, and was returned
+	FoundSettled  Found = "settled"  // it moved, and not all of it was returned
+	FoundRefunded Found = "refunded" // it moved, and all of it was returned
 )
 
 // round returns what rail would take for amount.

@@ -33,6 +33,10 @@ type Report struct {
 	// terminal, and are not among those examined.
 	Told   int // how many the rail has now answered
 	Untold int // how many are left for the next run
+
+	// Partial refunds that were pending are asked about again.
+	RefundsResolved int // how many have now succeeded or been rejected
+	RefundsPending  int // the rest
 }
 
 // Reconciled is one charge that a run examined.
@@ -55,7 +59,7 @@ func (b *Biller) Reconcile(ctx context.Context, opts ReconcileOptions) (Report, 
 		return report, invalidf("Age is negative")
 	}
 	run := &reconciliation{Biller: b, report: &report, stillSince: b.ledger.Now().Add(-cmp.Or(opts.Age, defaultAge))}
-	for _, pass := range []func(context.Context) error{run.repeatReleases, run.finishStill, run.endExpiredHolds} {
+	for _, pass := range []func(context.Context) error{run.repeatReleases, run.repeatPartRefunds, run.finishStill, run.endExpiredHolds} {
 		if err := pass(ctx); err != nil {
 			return report, err
 		}
@@ -102,6 +106,30 @@ func (r *reconciliation) repeatRelease(ctx context.Context, charge ledger.Charge
 	}
 	err = p.tell(ctx, reminder)
 	return p.answered(err), err
+}
+
+// repeatPartRefunds asks again about the partial refunds that have been pending for Age.
+func (r *reconciliation) repeatPartRefunds(ctx context.Context) error {
+	for refund, err := range r.ledger.PendingRefunds(ctx, r.stillSince) {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		p, err := r.resumePartRefund(ctx, refund.ChargeID)
+		if err != nil {
+			err = fmt.Errorf("%w: %w", ErrReconciliationSkipped, err)
+		} else {
+			refund, err = p.refundPart(ctx, refund)
+		}
+		if !errors.Is(err, ErrRefundPending) {
+			r.note(refund.ChargeID, err)
+		}
+		if refund.State == ledger.RefundPending {
+			r.report.RefundsPending++
+		} else {
+			r.report.RefundsResolved++
+		}
+	}
+	return nil
 }
 
 // finishStill takes up the charges that have lain still for Age.

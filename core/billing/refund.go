@@ -11,6 +11,8 @@ import (
 // Refund returns all of a settled charge's money, and gives the charge as it then
 // stands. It may be repeated, also at the same time: a refund under way is asked for
 // again, and one that is done is left alone. Any other charge is [ledger.ErrInvalidTransition].
+//
+// After partial refunds it returns the rest. While one is pending, the ledger refuses it as busy.
 func (b *Biller) Refund(ctx context.Context, chargeID string) (ledger.Charge, error) {
 	charge, err := b.ledger.GetCharge(ctx, chargeID)
 	if err != nil {

@@ -34,6 +34,10 @@ type Proof struct {
 	// request then takes the upfront flow, and Settle is not called. A settlement
 	// pays for one charge. If the request is refused, its money is returned.
 	Settlement *ledger.Settlement
+
+	// Spent says that verification found the proof genuine, but used up or cancelled. A retry
+	// still gets its idempotency key's answer. Any other request gets [CodeProofAlreadyUsed].
+	Spent bool
 }
 
 // Credit returns the proof for an account whose balance the application keeps

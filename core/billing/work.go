@@ -2,6 +2,7 @@ package billing
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -46,8 +47,11 @@ func (w *Work) Complete(ctx context.Context, c Completion) error {
 }
 
 // CompleteWith is [Work.Complete] with other writes in its commit, such as the work's
-// result: either the work is billed and they are stored, or neither. They must be
+// result: either the work is completed and they are stored, or neither. They must be
 // staged on the ledger's DB. If one is refused, that is the error, and the work goes on.
+//
+// In the authorization flow the provider may yet reject the payment. Writes that give the
+// payer something, such as a grant, belong in the upfront flow, where it has been made.
 func (w *Work) CompleteWith(ctx context.Context, c Completion, writes ...core.Write) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -87,6 +91,38 @@ func (w *Work) Extend(ctx context.Context, d time.Duration) error {
 	p.hasDeadline = true
 	// The move changes only the charge's version, which stops a reconciler that has read the earlier deadline.
 	return p.move(ctx, ledger.Transition{}, l.StageRenewClaim(scopeHold, p.charge.ID, l.Now().Add(d)))
+}
+
+// Raise lifts the ceiling of a variable price, and holds the difference as a new charge
+// would. If that is refused, the error is a [*PaymentError], and the work may go on under
+// the ceiling that it has. The request's requirements and its Hold do not run again.
+// It needs the ledger's newer tables; see [ledger.Ledger.RaiseHold].
+func (w *Work) Raise(ctx context.Context, ceiling ledger.Money) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.ended():
+		return errEnded
+	case !w.variable:
+		return invalidf("only a variable price has a ceiling to raise")
+	}
+	p := w.payment
+	ceiling, err := round(p.rail, ceiling)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := p.biller.detach(ctx)
+	defer cancel()
+	raised, err := p.biller.ledger.RaiseHold(ctx, ledger.RaiseInput{ChargeID: p.charge.ID, IfVersion: p.charge.Version, To: ceiling})
+	refused, ok := errors.AsType[*ledger.RefusedError](err)
+	switch {
+	case ok && refusalCodes[refused.Status] != "":
+		return p.failure(refusalCodes[refused.Status])
+	case err != nil:
+		return p.markConflict(err)
+	}
+	p.charge, p.authorization = raised.Charge, raised.Authorization
+	return nil
 }
 
 func (w *Work) ended() bool { return w.over || w.payment.completed() }

@@ -21,6 +21,8 @@ const (
 	Refund  Operation = "refund"
 	Release Operation = "release"
 	Lookup  Operation = "lookup"
+
+	RefundPart Operation = "refund-part" // its movements are those of a Refund
 )
 
 // Outcome is what befalls one call.
@@ -32,6 +34,7 @@ const (
 	Reject                // the provider refuses it, unless an earlier call with its key took effect
 	TimeOutBefore         // no answer, and no effect
 	TimeOutAfter          // it takes effect, and the answer is lost
+	LeavePending          // a refund is accepted and not yet made; other calls are accepted
 )
 
 // Movement is money that changed hands.
@@ -48,11 +51,13 @@ type Rail struct {
 	NoRefunds bool            // CanRefund reports false
 	Redacted  json.RawMessage // what Redact returns
 
-	mu        sync.Mutex
-	outcomes  map[Operation][]Outcome
-	calls     []string
-	movements []Movement
-	byKey     map[string]Movement
+	mu            sync.Mutex
+	outcomes      map[Operation][]Outcome
+	calls         []string
+	movements     []Movement
+	byKey         map[string]Movement
+	rejected      map[string]bool  // the keys of partial refunds
+	partsReturned map[string]int64 // in micros, by the charge's ID
 	// By the charge's ID, or for money that Prepay moved, by the authorization's.
 	paid, returned map[string]Movement
 }
@@ -88,6 +93,22 @@ func (r *Rail) Movements() []Movement {
 	return slices.Clone(r.movements)
 }
 
+// Kept returns what has been settled in a currency, less what has been refunded.
+func (r *Rail) Kept(currency string) ledger.Money {
+	kept := ledger.Money{Currency: currency}
+	for _, m := range r.Movements() {
+		if m.Amount.Currency != currency {
+			continue
+		}
+		if m.Operation == Settle {
+			kept.Micros += m.Amount.Micros
+		} else {
+			kept.Micros -= m.Amount.Micros
+		}
+	}
+	return kept
+}
+
 // Settle implements [billing.Rail].
 func (r *Rail) Settle(ctx context.Context, call billing.Call) (ledger.Settlement, error) {
 	return answer(ctx, r, Settle, call, func() ledger.Settlement {
@@ -108,6 +129,22 @@ func (r *Rail) Refund(ctx context.Context, call billing.Call) (reference string,
 			delete(r.paid, call.Authorization.ID)
 		}
 		return r.returned[call.Charge.ID].Reference
+	})
+}
+
+// RefundPart implements [billing.PartRefunder]. Like Refund, it does not check what was paid.
+func (r *Rail) RefundPart(ctx context.Context, call billing.RefundCall) (reference string, err error) {
+	return answer(ctx, r, RefundPart, call.Call, func() string {
+		_, repeated := r.byKey[call.Key]
+		refund := r.move(Refund, call.Key, call.Amount)
+		if !repeated {
+			r.partsReturned[call.Charge.ID] += call.Amount.Micros
+		}
+		paid, ok := r.paid[call.Charge.ID]
+		if ok && r.partsReturned[call.Charge.ID] >= paid.Amount.Micros {
+			r.returned[call.Charge.ID] = refund
+		}
+		return refund.Reference
 	})
 }
 
@@ -158,6 +195,7 @@ func (r *Rail) lock() {
 	r.mu.Lock()
 	if r.outcomes == nil {
 		r.outcomes, r.byKey = map[Operation][]Outcome{}, map[string]Movement{}
+		r.rejected, r.partsReturned = map[string]bool{}, map[string]int64{}
 		r.paid, r.returned = map[string]Movement{}, map[string]Movement{}
 	}
 }
@@ -175,11 +213,15 @@ func answer[T any](ctx context.Context, r *Rail, operation Operation, call billi
 		outcome, r.outcomes[operation] = waiting[0], waiting[1:]
 	}
 	_, repeated := r.byKey[call.Key]
+	refunding := operation == Refund || operation == RefundPart
 	switch {
-	case outcome == Accept || outcome == Reject && repeated:
-		return effect(), nil
-	case outcome == Reject:
+	case r.rejected[call.Key] || outcome == Reject && !repeated:
+		r.rejected[call.Key] = operation == RefundPart
 		return none, fmt.Errorf("billingtest: %s: %w", operation, billing.ErrRejected)
+	case outcome == LeavePending && refunding && !repeated:
+		return none, fmt.Errorf("billingtest: %s: %w", operation, billing.ErrRefundPending)
+	case outcome == Accept || outcome == Reject || outcome == LeavePending:
+		return effect(), nil
 	case outcome == TimeOutAfter:
 		effect()
 	}

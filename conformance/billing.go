@@ -10,10 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	bills "github.com/daybook/daybook/core/billing"
+	"github.com/daybook/daybook/core/billing"
 	"github.com/daybook/daybook/core/billing/billingtest"
 	"github.com/daybook/daybook/core/ledger"
-	"github.com/daybook/daybook/driver"
 )
 
 func init() {
@@ -34,7 +33,7 @@ func init() {
 
 // vendor is a Biller on the case's ledger, with a provider in memory.
 type vendor struct {
-	*bills.Biller
+	*billing.Biller
 	books
 	rail *billingtest.Rail
 	spy  *spy
@@ -43,10 +42,7 @@ type vendor struct {
 // vendor has format 1's tables alone, as a program with NoCreate does that has not migrated.
 func (t *fixture) vendor() vendor {
 	t.Helper()
-	migrations, err := ledger.Tables(ledger.Options{TablePrefix: t.prefix}).Migrations(t.Dialect)
-	t.ok(err)
-	ddl := migrations[0].Statements
-	t.ok(errorOf(t.db.Transact(t.ctx, generate(len(ddl), func(i int) driver.Statement { return driver.Statement{SQL: ddl[i]} }))))
+	t.format1()
 	return t.vendorWith(ledger.Options{NoCreate: true})
 }
 
@@ -62,36 +58,36 @@ func (t *fixture) vendorWith(opts ledger.Options) vendor {
 	return s
 }
 
-func (s vendor) billerOn(rail bills.Rail) *bills.Biller {
+func (s vendor) billerOn(rail billing.Rail) *billing.Biller {
 	s.t.Helper()
-	biller, err := bills.New(s.Ledger, bills.Options{Rails: map[string]bills.Rail{"card": rail}, Timeout: caseTimeout})
+	biller, err := billing.New(s.Ledger, billing.Options{Rails: map[string]billing.Rail{"card": rail}, Timeout: caseTimeout})
 	s.t.ok(err)
 	return biller
 }
 
 // paidCall costs 10 of the 100 micros that its proof allows.
-func paidCall(proofID string) bills.Request {
-	proof := bills.Proof{Rail: "card", ID: proofID, Payer: "p1", Kind: ledger.KindReusable, Limit: new(usd(100))}
-	return bills.Request{Proof: proof, Resource: "/work", Price: usd(10)}
+func paidCall(proofID string) billing.Request {
+	proof := billing.Proof{Rail: "card", ID: proofID, Payer: "p1", Kind: ledger.KindReusable, Limit: new(usd(100))}
+	return billing.Request{Proof: proof, Resource: "/work", Price: usd(10)}
 }
 
-func underKey(key string, r bills.Request) bills.Request {
-	r.IdempotencyKey, r.Hash = key, bills.HashCustom("POST", r.Resource, "")
+func underKey(key string, r billing.Request) billing.Request {
+	r.IdempotencyKey, r.Hash = key, billing.HashCustom("POST", r.Resource, "")
 	return r
 }
 
-func (s vendor) prepaid(r bills.Request) bills.Request {
+func (s vendor) prepaid(r billing.Request) billing.Request {
 	r.Proof = s.rail.Prepay(r.Proof, r.Price)
 	return r
 }
 
 var errWorkFailed = errors.New("the work failed")
 
-func doWork(context.Context, *bills.Work) error   { return nil }
-func failWork(context.Context, *bills.Work) error { return errWorkFailed }
+func doWork(context.Context, *billing.Work) error   { return nil }
+func failWork(context.Context, *billing.Work) error { return errWorkFailed }
 
 // serve makes a call that must be served.
-func (s vendor) serve(r bills.Request) ledger.Charge {
+func (s vendor) serve(r billing.Request) ledger.Charge {
 	s.t.Helper()
 	charge, err := s.Serve(s.t.ctx, r, doWork)
 	s.t.ok(err)
@@ -99,13 +95,13 @@ func (s vendor) serve(r bills.Request) ledger.Charge {
 }
 
 // wantCode makes a call that must be refused before its handler runs, and returns the charge that Serve does.
-func (s vendor) wantCode(r bills.Request, want bills.Code) ledger.Charge {
+func (s vendor) wantCode(r billing.Request, want billing.Code) ledger.Charge {
 	s.t.Helper()
-	charge, err := s.Serve(s.t.ctx, r, func(context.Context, *bills.Work) error {
+	charge, err := s.Serve(s.t.ctx, r, func(context.Context, *billing.Work) error {
 		s.t.Errorf("the handler ran, but the answer should be %s", want)
 		return nil
 	})
-	equal(s.t, "code", errorAs[*bills.PaymentError](s.t, err).Code, want)
+	equal(s.t, "code", errorAs[*billing.PaymentError](s.t, err).Code, want)
 	return charge
 }
 
@@ -125,10 +121,10 @@ func (s vendor) wantReleases(chargeID string, want int) {
 	equal(s.t, "releases told", len(releases), want)
 }
 
-func (s vendor) reconcileAfter(d time.Duration) bills.Report {
+func (s vendor) reconcileAfter(d time.Duration) billing.Report {
 	s.t.Helper()
 	s.wait(d)
-	report, err := s.Reconcile(s.t.ctx, bills.ReconcileOptions{})
+	report, err := s.Reconcile(s.t.ctx, billing.ReconcileOptions{})
 	s.t.ok(err)
 	return report
 }
@@ -150,19 +146,19 @@ func neverServesOnReturnedMoney(t *fixture) {
 		hangUp()
 		t.wantErr(err, context.Canceled)
 		equal(t, "state", charge.State, state("released/failed"))
-		s.wantCode(r, bills.CodeProofAlreadyUsed)
+		s.wantCode(r, billing.CodeProofAlreadyUsed)
 	}
 	s.wantMoney("settle:10 refund:10 settle:10 refund:10")
 
 	// A charge that took no claim, as the first release made them, has had its money returned.
 	r := s.prepaid(paidCall("older"))
-	id := bills.AuthorizationID("card", "older")
+	id := billing.AuthorizationID("card", "older")
 	s.open(capped(id, usd(100)))
 	in := charge("older", id, usd(10))
 	in.Flow = ledger.FlowUpfront
 	s.hold(in)
 	equal(t, "charges resolved", s.reconcileAfter(time.Hour).Resolved, 1)
-	s.wantCode(r, bills.CodeProofAlreadyUsed)
+	s.wantCode(r, billing.CodeProofAlreadyUsed)
 	s.wantMoney("settle:10 refund:10 settle:10 refund:10 settle:10 refund:10")
 }
 
@@ -181,14 +177,14 @@ func spendsPaymentOnce(t *fixture) {
 		return err
 	}) {
 		if err != nil {
-			equal(t, "code", errorAs[*bills.PaymentError](t, err).Code, bills.CodeProofAlreadyUsed)
+			equal(t, "code", errorAs[*billing.PaymentError](t, err).Code, billing.CodeProofAlreadyUsed)
 		}
 	}
 	equal(t, "calls served", len(served), 1)
 	s.wantMoney("settle:10")
 
 	t.ok(errorOf(s.Refund(t.ctx, served[0].ID)))
-	s.wantCode(r, bills.CodeProofAlreadyUsed)
+	s.wantCode(r, billing.CodeProofAlreadyUsed)
 	s.wantMoney("settle:10 refund:10")
 }
 
@@ -198,18 +194,18 @@ func returnsRefusedMoney(t *fixture) {
 	r.Proof.ExpiresAt = sampleTime
 	r = s.prepaid(r)
 	s.rail.Next(billingtest.Refund, billingtest.TimeOutBefore)
-	unused := s.wantCode(r, bills.CodeAuthorizationExpired)
+	unused := s.wantCode(r, billing.CodeAuthorizationExpired)
 	equal(t, "settlement on record", unused.Settlement.Reference, r.Proof.Settlement.Reference)
 	s.wantMoney("settle:10")
 
 	equal(t, "charges resolved", s.reconcileAfter(time.Hour).Resolved, 1)
 	equal(t, "state", s.charge(unused.ID).State, state("refunded/failed"))
-	s.wantCode(r, bills.CodeAuthorizationExpired)
+	s.wantCode(r, billing.CodeAuthorizationExpired)
 	s.wantMoney("settle:10 refund:10")
 
 	// A retry that pays afresh for a call that is paid for gets the second payment back.
 	s.serve(underKey("k", s.prepaid(paidCall("first"))))
-	s.wantCode(underKey("k", s.prepaid(paidCall("second"))), bills.CodeAlreadyPaid)
+	s.wantCode(underKey("k", s.prepaid(paidCall("second"))), billing.CodeAlreadyPaid)
 	s.wantMoney("settle:10 refund:10 settle:10 settle:10 refund:10")
 	t.ok(s.Verify(t.ctx))
 }
@@ -219,8 +215,8 @@ func refusesAnotherPayersProof(t *fixture) {
 	charge := s.serve(paidCall("a"))
 	other := paidCall("a")
 	other.Proof.Payer = "p2"
-	s.wantCode(other, bills.CodeProofAlreadyUsed)
-	s.wantCode(underKey("k", other), bills.CodeProofAlreadyUsed)
+	s.wantCode(other, billing.CodeProofAlreadyUsed)
+	s.wantCode(underKey("k", other), billing.CodeProofAlreadyUsed)
 	s.wantTotals(charge.AuthorizationID, usd(0), usd(10))
 }
 
@@ -228,16 +224,16 @@ func answersFreeRetryAsPaid(t *fixture) {
 	s := t.vendor()
 	r := underKey("variable", paidCall("a"))
 	r.Variable = true
-	t.ok(errorOf(s.Serve(t.ctx, r, func(ctx context.Context, work *bills.Work) error {
-		return work.Complete(ctx, bills.Completion{Amount: new(usd(0)), ResultRef: "results/1"})
+	t.ok(errorOf(s.Serve(t.ctx, r, func(ctx context.Context, work *billing.Work) error {
+		return work.Complete(ctx, billing.Completion{Amount: new(usd(0)), ResultRef: "results/1"})
 	})))
-	answer := errorAs[*bills.PaymentError](t, errorOf(s.Serve(t.ctx, r, failWork)))
+	answer := errorAs[*billing.PaymentError](t, errorOf(s.Serve(t.ctx, r, failWork)))
 	equal(t, "answer", []string{string(answer.Code), answer.Charge.ResultRef}, []string{"already_paid", "results/1"})
 
 	fixed := underKey("fixed", paidCall("a"))
 	fixed.Price = usd(0)
 	s.serve(fixed)
-	s.wantCode(fixed, bills.CodeAlreadyPaid)
+	s.wantCode(fixed, billing.CodeAlreadyPaid)
 	s.wantMoney("")
 }
 
@@ -245,10 +241,10 @@ func answersKeyBeforeRequirements(t *fixture) {
 	s := t.vendor()
 	r := paidCall("a")
 	r.Price = usd(100)
-	r.Requirements = []bills.Requirement{bills.SpendCap(usd(100), time.Hour), bills.Nonce("nonces", "n", sampleTime.Add(time.Hour))}
+	r.Requirements = []billing.Requirement{billing.SpendCap(usd(100), time.Hour), billing.Nonce("nonces", "n", sampleTime.Add(time.Hour))}
 	s.serve(underKey("k", r))
-	s.wantCode(underKey("k", r), bills.CodeAlreadyPaid)
-	s.wantCode(underKey("another", r), bills.CodeSpendCapExceeded)
+	s.wantCode(underKey("k", r), billing.CodeAlreadyPaid)
+	s.wantCode(underKey("another", r), billing.CodeSpendCapExceeded)
 	s.wantMoney("settle:100")
 }
 
@@ -262,7 +258,7 @@ func servesKeyAfterRefusedHolds(t *fixture) {
 	}
 	r.Hold = func(context.Context, ledger.Charge) error { return nil }
 	s.serve(r)
-	s.wantCode(r, bills.CodeAlreadyPaid)
+	s.wantCode(r, billing.CodeAlreadyPaid)
 	s.wantMoney("settle:10")
 }
 
@@ -272,7 +268,7 @@ type interruptedRail struct {
 	during func()
 }
 
-func (r *interruptedRail) Refund(ctx context.Context, call bills.Call) (string, error) {
+func (r *interruptedRail) Refund(ctx context.Context, call billing.Call) (string, error) {
 	during := r.during
 	r.during = func() {}
 	during()
@@ -281,7 +277,7 @@ func (r *interruptedRail) Refund(ctx context.Context, call bills.Call) (string, 
 
 func refundsTwiceAtOnce(t *fixture) {
 	s := t.vendor()
-	refund := func(b *bills.Biller, chargeID string) error {
+	refund := func(b *billing.Biller, chargeID string) error {
 		charge, err := b.Refund(t.ctx, chargeID)
 		if err == nil && charge.State != state("refunded/completed") {
 			return fmt.Errorf("the refund left its charge %s", charge.State)
@@ -312,7 +308,7 @@ func tellsOfEveryRelease(t *fixture) {
 		return nil
 	}
 	late, err := s.Serve(t.ctx, slow, doWork)
-	t.wantErr(err, bills.ErrTransitionConflict)
+	t.wantErr(err, billing.ErrTransitionConflict)
 	s.wantReleases(late.ID, 2)
 	equal(t, "releases told by the next run", s.reconcileAfter(time.Hour).Told, 1)
 	s.wantReleases(late.ID, 3)
@@ -336,7 +332,7 @@ func keepsOwnHold(t *fixture) {
 	s := t.vendor()
 	long := paidCall("a")
 	long.HoldFor = 2 * time.Hour
-	t.ok(errorOf(s.Serve(t.ctx, long, func(ctx context.Context, work *bills.Work) error {
+	t.ok(errorOf(s.Serve(t.ctx, long, func(ctx context.Context, work *billing.Work) error {
 		equal(t, "charges examined within the hold", s.reconcileAfter(119*time.Minute).Examined, 0)
 		t.ok(work.Extend(ctx, time.Hour))
 		equal(t, "charges examined within the extension", s.reconcileAfter(59*time.Minute).Examined, 0)
@@ -345,11 +341,11 @@ func keepsOwnHold(t *fixture) {
 
 	short := paidCall("a")
 	short.HoldFor = time.Minute
-	charge, err := s.Serve(t.ctx, short, func(ctx context.Context, work *bills.Work) error {
+	charge, err := s.Serve(t.ctx, short, func(ctx context.Context, work *billing.Work) error {
 		equal(t, "charges resolved after the hold", s.reconcileAfter(time.Minute).Resolved, 1)
 		return work.Extend(ctx, time.Hour)
 	})
-	t.wantErr(err, bills.ErrTransitionConflict)
+	t.wantErr(err, billing.ErrTransitionConflict)
 	equal(t, "state", charge.State, state("released/failed"))
 	s.wantMoney("settle:10")
 	equal(t, "claims left", t.queryInt("SELECT count(*) FROM {p}claims"), 0)

@@ -19,9 +19,7 @@ func tryBillingOn(t *testing.T, conn driver.Conn, dialect driver.Dialect, first,
 		if err != nil {
 			return total, err
 		}
-		total.Charges += tally.Charges
-		total.Served += tally.Served
-		total.Faults += tally.Faults
+		total.Add(tally)
 	}
 	return total, nil
 }
@@ -60,11 +58,14 @@ func TestBillingTrialFindsACallServedOnReturnedMoney(t *testing.T) {
 	t.Fatal("no trial found a settled charge whose money was returned")
 }
 
-func TestLedgerAndProviderAgree(t *testing.T) { soakBilling(t, "memory:", 1, 3) }
+func TestLedgerAndProviderAgree(t *testing.T) { soakBilling(t, "memory:", 1, 5) }
 
 func soakBilling(t *testing.T, url string, first, seeds uint64) {
 	conn, dialect := connect(t, url)
 	tally, err := tryBillingOn(t, conn, dialect, first, seeds)
 	ok(t, err)
 	t.Logf("billing: %+v", tally)
+	if min(tally.Served, tally.Faults, tally.GrantsUsed, tally.PartRefunds, tally.Revocations) == 0 {
+		t.Error("the trials left something untried")
+	}
 }

@@ -91,7 +91,7 @@ func drawsInOrderOfExpiry(t *fixture) {
 	b.wantAvailable("a", usd(8))
 
 	// What was drawn last goes back first.
-	c = b.move(billing(usd(5), moving(b.walk(c, "settling"), "settled")))
+	c = b.move(costing(usd(5), moving(b.walk(c, "settling"), "settled")))
 	b.wantUsed("a", map[string]int64{"day": 3, "month": 2, "top-up": 0})
 	b.wantAvailable("a", usd(17))
 
@@ -173,7 +173,7 @@ func overdrawnGrantIsOwed(t *fixture) {
 	b := t.books()
 	b.open(capped("a", usd(0)))
 	b.grant(grant("first", "a", usd(10), 10))
-	c := b.move(billing(usd(4), moving(b.walk(b.hold(charge("c", "a", usd(10))), "settling"), "settled")))
+	c := b.move(costing(usd(4), moving(b.walk(b.hold(charge("c", "a", usd(10))), "settling"), "settled")))
 	b.hold(charge("other", "a", usd(6)))
 	c = b.walk(c, "refund_pending", "unknown")
 	b.grant(grant("second", "a", usd(10), 0))
@@ -247,7 +247,7 @@ func raisesHold(t *fixture) {
 			[]int64{got.Charge.ReservedAmount.Micros, got.Charge.Amount.Micros, got.Authorization.Reserved.Micros, got.Charge.Version}, []int64{8, 8, 8, 2})
 	}
 	b.wantAvailable("a", usd(1))
-	b.move(billing(usd(4), moving(b.walk(b.charge("c"), "settling"), "settled")))
+	b.move(costing(usd(4), moving(b.walk(b.charge("c"), "settling"), "settled")))
 	b.wantUsed("a", map[string]int64{"g": 1})
 	t.wantRefused(errorOf(raise(usd(9))), ledger.StatusConflict)
 	t.ok(b.Verify(t.ctx))

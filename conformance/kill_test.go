@@ -33,6 +33,9 @@ var (
 
 // beVictim takes the table prefix and the file to import as arguments. It ends with its input, and so with its parent.
 func beVictim(job string) error {
+	if job == billingJob {
+		return billUntilKilled()
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		defer cancel()

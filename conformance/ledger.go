@@ -102,7 +102,7 @@ func moving(c ledger.Charge, to string) ledger.Transition {
 	return ledger.Transition{ChargeID: c.ID, From: c.State, To: target}
 }
 
-func billing(amount ledger.Money, in ledger.Transition) ledger.Transition {
+func costing(amount ledger.Money, in ledger.Transition) ledger.Transition {
 	in.Amount = &amount
 	return in
 }

@@ -160,7 +160,7 @@ func commitMovesCharges(t *fixture) {
 	// Another process knows nothing of the charge yet. Its lower amount makes room for the next.
 	otherDB := t.otherDB()
 	other := t.booksOn(otherDB)
-	settle := other.StageTransitionCharge(billing(usd(4), moving(begin.Result().Charge, "settled")))
+	settle := other.StageTransitionCharge(costing(usd(4), moving(begin.Result().Charge, "settled")))
 	t.commitNew(otherDB, settle, other.StageCreateCharge(charge("next", "a", usd(6))))
 	b.wantTotals("a", usd(6), usd(4))
 

@@ -70,7 +70,7 @@ func sumsSpend(t *fixture) {
 	b.open(capped("euros", eur(mostMicros)))
 	b.hold(charge("early", "a", usd(1000)))
 	b.wait(time.Millisecond)
-	b.move(billing(usd(1), moving(b.hold(charge("lowered", "a", usd(500))), "settling")))
+	b.move(costing(usd(1), moving(b.hold(charge("lowered", "a", usd(500))), "settling")))
 	b.walk(b.hold(charge("paid", "b", usd(20))), "settling", "settled", "refund_pending")
 	b.hold(charge("large", "euros", eur(mostMicros)))
 	for _, ending := range []string{"released", "failed", "refunded"} {

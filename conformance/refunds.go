@@ -82,7 +82,7 @@ func pendingRefundHoldsCharge(t *fixture) {
 	c := other.paid(charge("c", "a", usd(10)))
 	t.ok(errorOf(b.beginRefund("c", "k", usd(7))))
 	t.wantRefused(other.tryMove(moving(c, "refund_pending")), ledger.StatusBusy)
-	t.wantRefused(other.tryMove(billing(usd(1), moving(c, "settled"))), ledger.StatusBusy)
+	t.wantRefused(other.tryMove(costing(usd(1), moving(c, "settled"))), ledger.StatusBusy)
 	t.wantErr(errorOf(b.beginRefund("c", "more", usd(4))), ledger.ErrInvalidAmount)
 
 	pending, err := b.finishRefund("c", "k", ledger.RefundPending, "re_1")

@@ -40,6 +40,7 @@ func TestSoak(t *testing.T) {
 			if start := backends[share.backend]; start != nil {
 				url = start(t)
 				kills.Add(killWriters(t, url, share.killsEach, seed))
+				kills.Add(killBillers(t, url, share.killsEach, seed))
 			}
 			soakBilling(t, url, seed, uint64(share.effort.Faults/200))
 			done := conformance.Soak(t, factoryFor(url), share.effort)

@@ -82,7 +82,7 @@ func accountsForEachState(t *fixture) {
 		r, err := b.CreateCharge(t.ctx, charge(id, id, usd(hold)))
 		for _, to := range append(strings.Fields(waysTo[accounts[i].payment]), accounts[i].payment) {
 			if err == nil {
-				r, err = b.TransitionCharge(t.ctx, awaiting(accounts[i].pending, billing(usd(amount), moving(r.Charge, to))))
+				r, err = b.TransitionCharge(t.ctx, awaiting(accounts[i].pending, costing(usd(amount), moving(r.Charge, to))))
 			}
 		}
 		got[i].reserved, got[i].consumed = r.Authorization.Reserved.Micros, r.Authorization.Consumed.Micros
@@ -97,18 +97,18 @@ func judgesTransitionInOrder(t *fixture) {
 	b.open(uncapped("a"))
 	c := b.hold(charge("c", "a", usd(10)))
 	for _, from := range []string{"settling/running", "reserved/pending"} {
-		stale := billing(eur(-1), ledger.Transition{ChargeID: "c", From: state(from), To: state(from)})
+		stale := costing(eur(-1), ledger.Transition{ChargeID: "c", From: state(from), To: state(from)})
 		equal(t, "the charge of the conflict", t.wantRefused(b.tryMove(stale), ledger.StatusConflict), &c)
 	}
-	t.wantErr(b.tryMove(billing(eur(-1), moving(c, "settling"))), ledger.ErrInvalidAmount)
-	t.wantErr(b.tryMove(billing(eur(11), moving(c, "settling"))), ledger.ErrCurrencyMismatch)
-	t.wantErr(b.tryMove(billing(usd(11), moving(c, "settling"))), ledger.ErrInvalidAmount)
+	t.wantErr(b.tryMove(costing(eur(-1), moving(c, "settling"))), ledger.ErrInvalidAmount)
+	t.wantErr(b.tryMove(costing(eur(11), moving(c, "settling"))), ledger.ErrCurrencyMismatch)
+	t.wantErr(b.tryMove(costing(usd(11), moving(c, "settling"))), ledger.ErrInvalidAmount)
 	equal(t, "charge after refusals", b.charge("c"), c)
 
 	// Up to the hold, an amount may rise again until it is consumed.
-	c = b.move(billing(usd(3), moving(c, "settling")))
-	c = b.move(billing(usd(8), moving(c, "settled")))
-	t.wantErr(b.tryMove(billing(usd(9), moving(c, "settled"))), ledger.ErrInvalidAmount)
+	c = b.move(costing(usd(3), moving(c, "settling")))
+	c = b.move(costing(usd(8), moving(c, "settled")))
+	t.wantErr(b.tryMove(costing(usd(9), moving(c, "settled"))), ledger.ErrInvalidAmount)
 	equal(t, "version", b.charge("c").Version, 3)
 }
 
@@ -141,7 +141,7 @@ func patchesAndRecords(t *fixture) {
 		history = append(history, ledger.HistoryEntry{Version: want.Version, State: want.State, Pending: want.Pending, Amount: want.Amount, At: in.At})
 	}
 
-	everything := awaiting(ledger.OperationSettle, billing(usd(6), moving(want, "settling/completed")))
+	everything := awaiting(ledger.OperationSettle, costing(usd(6), moving(want, "settling/completed")))
 	everything.Settlement = &ledger.Settlement{Reference: "tx", Details: json.RawMessage(`{"b":1.0,"a":"\u0000"}`)}
 	everything.RefundReference, everything.ResultRef = "back", strings.Repeat("\U0001F4D2", 1024)
 	want.Amount, want.Pending, want.Settlement = usd(6), ledger.OperationSettle, everything.Settlement
@@ -177,9 +177,9 @@ func accountsForPatches(t *fixture) {
 		c = r.Charge
 		equal(t, "totals at "+c.State.String(), []ledger.Money{r.Authorization.Reserved, r.Authorization.Consumed}, []ledger.Money{usd(reserved), usd(consumed)})
 	}
-	step(billing(usd(6), moving(c, "settling")), 10, 0)
+	step(costing(usd(6), moving(c, "settling")), 10, 0)
 	step(moving(c, "settled"), 0, 6)
-	step(billing(usd(4), moving(c, "settled")), 0, 4)
+	step(costing(usd(4), moving(c, "settled")), 0, 4)
 	step(awaiting(ledger.OperationRefund, moving(c, "refund_pending")), 0, 4)
 	step(moving(c, "unknown"), 0, 4)
 	step(awaiting(ledger.OperationSettle, moving(c, "unknown")), 10, 0)
@@ -194,7 +194,7 @@ func movesPastExpiry(t *fixture) {
 	in.ExpiresAt = later(1)
 	b.open(in)
 	c := b.hold(charge("c", "a", usd(10)))
-	c = b.move(awaiting(ledger.OperationRefund, billing(usd(1), moving(b.walk(c, "settling"), "unknown"))))
+	c = b.move(awaiting(ledger.OperationRefund, costing(usd(1), moving(b.walk(c, "settling"), "unknown"))))
 	b.hold(charge("rest", "a", usd(9)))
 
 	back := awaiting(ledger.OperationSettle, moving(c, "unknown"))

@@ -12,10 +12,10 @@ import (
 	"github.com/daybook/daybook/core/ledger"
 )
 
-const (
-	payers       = 3
-	accountLimit = 300 // micros; a price is from 1 to 20
-)
+const payers = 3
+
+// A price is from 1 to 20 micros. So an account soon needs grants, and a wallet, whose calls are prepaid, runs out late.
+const accountLimit, walletLimit = 30, 300
 
 // PaidCall is a request that a client may make several times.
 type PaidCall struct {
@@ -32,13 +32,27 @@ func usd(micros int64) ledger.Money { return ledger.Money{Currency: "USD", Micro
 
 func (p *Process) drawPayer() string { return fmt.Sprint("payer-", p.intN(payers)) }
 
+// drawAccount returns the proof ID of a payer's main account, or of the spare one that may get revoked.
+func (p *Process) drawAccount(payer string) string {
+	if p.oneIn(3) {
+		return spareAccount(payer)
+	}
+	return "account of " + payer
+}
+
+func spareAccount(payer string) string { return "spare account of " + payer }
+
 // takeTurn does one thing that a client or an operator might. Errors are ordinary here: the World judges what they leave.
 func (p *Process) takeTurn(ctx context.Context) {
-	switch p.intN(10) {
-	case 0:
+	switch p.intN(24) {
+	case 0, 1:
 		p.waitAndReconcile(ctx)
-	case 1:
+	case 2, 3, 4, 5:
 		p.refund(ctx)
+	case 6, 7, 8:
+		p.grant(ctx)
+	case 9:
+		p.revoke(ctx)
 	default:
 		p.callAndRetry(ctx, p.drawCall())
 	}
@@ -51,21 +65,21 @@ func (p *Process) waitAndReconcile(ctx context.Context) {
 
 func (p *Process) drawCall() PaidCall {
 	payer := p.drawPayer()
-	c := PaidCall{Payer: payer, ProofID: "account of " + payer, Price: 1 + int64(p.intN(20)), OwnDeadline: p.oneIn(4)}
+	c := PaidCall{Payer: payer, ProofID: p.drawAccount(payer), Price: 1 + int64(p.intN(20)), OwnDeadline: p.oneIn(4)}
 	if p.oneIn(2) {
 		// Few enough for other clients and processes to use them too.
 		c.Key = fmt.Sprint("key-", p.intN(20))
 	}
-	switch p.intN(8) {
+	switch p.intN(10) {
 	case 0:
 		c.Upfront = true
-	case 1:
+	case 1, 2:
 		c.Variable = true
-	case 2:
+	case 3, 4:
 		c.HoldsOutside = true
-	case 3:
-		c.ProofID = "account of " + p.drawPayer() // It may be someone else's.
-	case 4:
+	case 5:
+		c.ProofID = p.drawAccount(p.drawPayer()) // It may be someone else's.
+	case 6:
 		c.ProofID, c.SingleUse = rand.Text(), true
 	default:
 		if p.oneIn(2) {
@@ -103,6 +117,7 @@ func (p *Process) request(c PaidCall) billing.Request {
 		r.Proof.Kind = ledger.KindSingle
 	}
 	if c.Payment != "" {
+		r.Proof.Limit = new(usd(walletLimit))
 		r.Proof.Settlement = &ledger.Settlement{Reference: c.Payment}
 	}
 	if c.Upfront {
@@ -158,11 +173,15 @@ func (p *Process) handle(ctx context.Context, work *billing.Work, c PaidCall) er
 	if !c.Variable {
 		return ctx.Err()
 	}
+	if p.oneIn(2) {
+		// If that is refused, the work goes on under its ceiling.
+		_ = work.Raise(ctx, usd(2*c.Price))
+	}
 	cost := usd(work.Charge().ReservedAmount.Micros * int64(p.intN(3)) / 2)
 	return work.Complete(ctx, billing.Completion{Amount: &cost})
 }
 
-// refund asks twice at once for the money of a call that was served.
+// refund asks twice at once for the money of a call that was served, or for parts of it.
 func (p *Process) refund(ctx context.Context) {
 	p.mu.Lock()
 	paid := p.paid
@@ -174,7 +193,37 @@ func (p *Process) refund(ctx context.Context) {
 	p.send(Message{Kind: msgAskRefund, ChargeID: chargeID})
 	var refunds sync.WaitGroup
 	for range 2 {
-		refunds.Go(func() { _, _ = p.biller.Refund(ctx, chargeID) })
+		if p.oneIn(3) {
+			refunds.Go(func() { _, _ = p.biller.Refund(ctx, chargeID) })
+			continue
+		}
+		// Keys are few, so some are repeated.
+		micros := 1 + 3*int64(p.intN(4))
+		part := billing.RefundInput{ChargeID: chargeID, Key: fmt.Sprint("part of ", micros), Amount: usd(micros)}
+		refunds.Go(func() { _, _ = p.biller.RefundPart(ctx, part) })
 	}
 	refunds.Wait()
+}
+
+// grant makes a top-up or an allowance that lapses, and then repeats it.
+func (p *Process) grant(ctx context.Context) {
+	payer := p.drawPayer()
+	in := ledger.GrantInput{ID: rand.Text(), AuthorizationID: billing.AuthorizationID(railName, p.drawAccount(payer)), Amount: usd(5 + int64(p.intN(20)))}
+	_, _, _ = p.ledger.OpenAuthorization(ctx, ledger.AuthorizationInput{
+		ID: in.AuthorizationID, Rail: railName, Payer: payer, Kind: ledger.KindReusable, Limit: new(usd(accountLimit)),
+	})
+	if !p.oneIn(3) {
+		in.ExpiresAt = p.clock().Add(time.Duration(1+p.intN(8)) * 30 * time.Minute)
+	}
+	p.send(Message{Kind: msgAskGrant, Account: in.AuthorizationID, Micros: in.Amount.Micros, ExpiresAt: in.ExpiresAt})
+	for range 2 {
+		_, _, _ = p.ledger.Grant(ctx, in)
+	}
+}
+
+func (p *Process) revoke(ctx context.Context) {
+	id := billing.AuthorizationID(railName, spareAccount(p.drawPayer()))
+	if p.ledger.Revoke(ctx, id) == nil {
+		p.send(Message{Kind: msgRevoked, Account: id})
+	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/daybook/daybook/core/billing"
 	"github.com/daybook/daybook/core/ledger"
-	"github.com/daybook/daybook/driver"
 )
 
 // Tally counts what a trial has done.
@@ -17,6 +16,18 @@ type Tally struct {
 	Charges int64 // that were held to the provider's books
 	Served  int64 // of those, the ones whose client got its result
 	Faults  int64 // of the database and the provider
+
+	GrantsUsed, PartRefunds, Revocations int64
+}
+
+// Add adds another trial's counts.
+func (t *Tally) Add(other Tally) {
+	t.Charges += other.Charges
+	t.Served += other.Served
+	t.Faults += other.Faults
+	t.GrantsUsed += other.GrantsUsed
+	t.PartRefunds += other.PartRefunds
+	t.Revocations += other.Revocations
 }
 
 // Judge ends the failures, reconciles, and returns what is still wrong. No process may be at work.
@@ -36,17 +47,28 @@ func (w *World) Judge(ctx context.Context, database Database) (Tally, error) {
 		_ = p.serve(ctx, c)
 	}
 	reconcileErr := p.reconcileAll(ctx)
-	charges, err := p.allCharges(ctx, database.Prefix)
+	stored, err := p.readBooks(ctx)
 	if err != nil {
 		return Tally{}, err
 	}
-	ledgerErr := errors.Join(p.ledger.Verify(ctx), p.checkAuthorizations(ctx, charges))
+	ledgerErr := p.ledger.Verify(ctx)
+	charges := stored.charges
+	byAuthorization := map[string][]ledger.Charge{}
+	for _, c := range charges {
+		byAuthorization[c.AuthorizationID] = append(byAuthorization[c.AuthorizationID], c)
+	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.checkMoney(charges)
 	w.checkKeys(charges)
-	tally := Tally{Charges: int64(len(charges)), Faults: w.faults}
+	for id, a := range stored.authorizations {
+		w.checkAuthorization(a, byAuthorization[id])
+	}
+	tally := Tally{
+		Charges: int64(len(charges)), Faults: w.faults,
+		GrantsUsed: stored.grantsUsed, PartRefunds: stored.partRefunds, Revocations: int64(len(w.revokedAt)),
+	}
 	for id, known := range w.charges {
 		w.checkCharge(id, known, charges[id])
 		if known.served {
@@ -65,54 +87,96 @@ func (p *Process) reconcileAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if report.Pending > 0 || report.Untold > 0 {
-		return errors.Join(fmt.Errorf("reconciling left %d charges pending and %d releases untold", report.Pending, report.Untold), errors.Join(report.Errors...))
+	if report.Pending+report.RefundsPending+report.Untold > 0 {
+		left := fmt.Errorf("reconciling left %d charges and %d refunds pending, and %d releases untold", report.Pending, report.RefundsPending, report.Untold)
+		return errors.Join(left, errors.Join(report.Errors...))
 	}
 	return nil
 }
 
-func (p *Process) allCharges(ctx context.Context, prefix string) (map[string]ledger.Charge, error) {
-	rows, err := p.db.Execute(ctx, driver.Statement{SQL: "SELECT id FROM " + prefix + "charges", ReadOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	charges := map[string]ledger.Charge{}
-	for _, values := range rows.Values {
-		id, err := driver.Text(values[0])
-		if err != nil {
-			return nil, err
-		}
-		charges[id], err = p.ledger.GetCharge(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return charges, nil
+// books is all that the ledger has at the end.
+type books struct {
+	charges        map[string]ledger.Charge
+	authorizations map[string]ledger.Authorization
+	grantsUsed     int64
+	partRefunds    int64 // that succeeded
 }
 
-// checkAuthorizations wants each charged by its own payer only, and within its limit.
-func (p *Process) checkAuthorizations(ctx context.Context, charges map[string]ledger.Charge) error {
-	byAuthorization := map[string][]ledger.Charge{}
-	for _, c := range charges {
-		byAuthorization[c.AuthorizationID] = append(byAuthorization[c.AuthorizationID], c)
+func (p *Process) readBooks(ctx context.Context) (books, error) {
+	b := books{charges: map[string]ledger.Charge{}, authorizations: map[string]ledger.Authorization{}}
+	for c, err := range p.ledger.Charges(ctx, ledger.ChargeQuery{}) {
+		if err != nil {
+			return b, err
+		}
+		b.charges[c.ID] = c
+		b.authorizations[c.AuthorizationID] = ledger.Authorization{}
+		if c.State.Fulfillment != ledger.FulfillmentCompleted {
+			continue
+		}
+		refunds, err := p.ledger.Refunds(ctx, c.ID)
+		if err != nil {
+			return b, err
+		}
+		for _, refund := range refunds {
+			if refund.State == ledger.RefundSucceeded {
+				b.partRefunds++
+			}
+		}
 	}
-	for id, its := range byAuthorization {
+	for id := range b.authorizations {
 		a, err := p.ledger.GetAuthorization(ctx, id)
 		if err != nil {
-			return err
+			return b, err
 		}
-		var spent int64
-		for _, c := range its {
-			if c.Payer != a.Payer {
-				return fmt.Errorf("charge %s of %s is on an authorization of %s", c.ID, c.Payer, a.Payer)
+		b.authorizations[id] = a
+		if a.Kind == ledger.KindSingle {
+			continue
+		}
+		for grant, err := range p.ledger.Grants(ctx, id) {
+			if err != nil {
+				return b, err
 			}
-			spent += kept(c)
-		}
-		if a.Limit != nil && spent > a.Limit.Micros {
-			return fmt.Errorf("authorization %s has paid %d micros of its %d", id, spent, a.Limit.Micros)
+			if grant.Used.Micros > 0 {
+				b.grantsUsed++
+			}
 		}
 	}
-	return nil
+	return b, nil
+}
+
+// checkAuthorization wants it charged by its own payer only, not after its revocation, and not beyond what it had.
+func (w *World) checkAuthorization(a ledger.Authorization, charges []ledger.Charge) {
+	revokedAt, revoked := w.revokedAt[a.ID]
+	for _, c := range charges {
+		if c.Payer != a.Payer {
+			w.violatef("charge %s of %s is on an authorization of %s", c.ID, c.Payer, a.Payer)
+		}
+		// No process's clock is ahead of the World's.
+		if revoked && c.CreatedAt.After(revokedAt) {
+			w.violatef("charge %s was created after its authorization was revoked", c.ID)
+		}
+	}
+	if a.Limit == nil {
+		return
+	}
+	// The charges from any moment on can have drawn only on the limit, and on grants that had not lapsed by then.
+	for _, from := range charges {
+		allowed, spent := a.Limit.Micros, int64(0)
+		for _, grant := range w.grants[a.ID] {
+			if grant.ExpiresAt.IsZero() || grant.ExpiresAt.After(from.CreatedAt) {
+				allowed += grant.Micros
+			}
+		}
+		for _, c := range charges {
+			if !c.CreatedAt.Before(from.CreatedAt) {
+				spent += kept(c)
+			}
+		}
+		if spent > allowed {
+			w.violatef("authorization %s has paid %d micros since %s, when it had %d at most", a.ID, spent, from.CreatedAt, allowed)
+			return
+		}
+	}
 }
 
 // kept returns how much of the payer's money the ledger says that a finished charge has.

@@ -44,6 +44,11 @@ func (r rail) Refund(_ context.Context, call billing.Call) (string, error) {
 	return reply.Reference, err
 }
 
+func (r rail) RefundPart(_ context.Context, call billing.RefundCall) (string, error) {
+	reply, err := r.call(msgRefundPart, call.Call, call.Amount)
+	return reply.Reference, err
+}
+
 func (r rail) Release(_ context.Context, call billing.Call) error {
 	_, err := r.call(msgRelease, call, ledger.Money{})
 	return err

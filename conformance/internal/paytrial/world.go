@@ -1,6 +1,7 @@
 package paytrial
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -12,7 +13,9 @@ type Message struct {
 	Kind      string
 	Key       string // the provider's idempotency key
 	ChargeID  string
-	Reference string // of a payment
+	Reference string    // of a payment
+	Account   string    // the ID of an authorization
+	ExpiresAt time.Time // of a grant
 	Micros    int64
 	Completed bool      // the charge's work is done
 	Call      *PaidCall // with prepay
@@ -21,17 +24,20 @@ type Message struct {
 // The kinds of message.
 const (
 	// Calls to the provider.
-	msgPrepay  = "prepay"
-	msgHold    = "hold"
-	msgSettle  = "settle"
-	msgRefund  = "refund"
-	msgRelease = "release"
-	msgLookup  = "lookup"
+	msgPrepay     = "prepay"
+	msgHold       = "hold"
+	msgSettle     = "settle"
+	msgRefund     = "refund"
+	msgRefundPart = "refund-part"
+	msgRelease    = "release"
+	msgLookup     = "lookup"
 
 	// News of a client.
 	msgServed    = "served"     // Serve returned nil
 	msgReturned  = "returned"   // Serve returned, and did not ask for the proof to be presented again
 	msgAskRefund = "ask-refund" // it is about to ask for a refund
+	msgAskGrant  = "ask-grant"  // it is about to make a grant
+	msgRevoked   = "revoked"    // Revoke returned nil
 	msgWait      = "wait"       // an hour passes
 )
 
@@ -73,8 +79,10 @@ type World struct {
 
 	payments   map[string]*payment
 	charges    map[string]*providerCharge
-	replies    map[string]Reply    // by idempotency key
-	unanswered map[string]PaidCall // prepaid calls that got no lasting answer, by their payment
+	replies    map[string]Reply     // by idempotency key
+	unanswered map[string]PaidCall  // prepaid calls that got no lasting answer, by their payment
+	grants     map[string][]Message // that were asked for, by account
+	revokedAt  map[string]time.Time // when each revocation was first acknowledged
 	violations []error
 
 	faults int64
@@ -86,6 +94,7 @@ func NewWorld(seed uint64) *World {
 		random: rand.New(rand.NewPCG(seed, 1)), now: start,
 		payments: map[string]*payment{}, charges: map[string]*providerCharge{},
 		replies: map[string]Reply{}, unanswered: map[string]PaidCall{},
+		grants: map[string][]Message{}, revokedAt: map[string]time.Time{},
 	}
 }
 
@@ -103,8 +112,9 @@ func (w *World) Handle(m Message) Reply {
 	switch m.Kind {
 	case msgPrepay:
 		reply.Reference = w.take(m.Micros)
-		m.Call.Payment = reply.Reference
-		w.unanswered[reply.Reference] = *m.Call
+		call := *m.Call
+		call.Payment = reply.Reference
+		w.unanswered[reply.Reference] = call
 	case msgHold:
 		charge.held, charge.heldLate = true, charge.released
 	case msgServed:
@@ -114,6 +124,10 @@ func (w *World) Handle(m Message) Reply {
 		delete(w.unanswered, m.Reference)
 	case msgAskRefund:
 		charge.refundAsked = true
+	case msgAskGrant:
+		w.grants[m.Account] = append(w.grants[m.Account], m)
+	case msgRevoked:
+		w.revokedAt[m.Account] = cmp.Or(w.revokedAt[m.Account], w.now)
 	case msgWait:
 		w.now = w.now.Add(time.Hour)
 	default:
@@ -149,7 +163,7 @@ func (w *World) callOverNetwork(m Message, charge *providerCharge) Reply {
 	switch m.Kind {
 	case msgSettle:
 		reply = w.settle(m, charge)
-	case msgRefund:
+	case msgRefund, msgRefundPart:
 		reply = w.refund(m, charge)
 	case msgRelease:
 		w.release(m, charge)
@@ -202,6 +216,11 @@ func (w *World) refund(m Message, charge *providerCharge) Reply {
 	reply.Reference = "refund-" + m.Key
 	if w.fails(6) {
 		reply.Outcome = pending
+		return reply
+	}
+	if m.Kind == msgRefundPart && w.fails(5) {
+		reply.Outcome = rejected
+		w.replies[m.Key] = reply
 		return reply
 	}
 	reference, paid := w.paymentFor(m, charge)

@@ -6,92 +6,108 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log"
+	"log/slog"
 	"net/http"
-	"regexp"
+	"time"
 
+	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/billing"
+	"github.com/daybook/daybook/core/billing/billinghttp"
+	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
 )
 
+// Calls are paid from a balance in the ledger, and top-ups by card.
 const (
-	railName     = "test"
-	maxBodyBytes = 1 << 20
+	balanceRail = "balance"
+	cardRail    = "test"
 )
+
+const currency = "USD"
 
 var (
-	price     = ledger.Money{Currency: "USD", Micros: 10_000}
-	allowance = ledger.Money{Currency: "USD", Micros: 50_000}
-
-	customerPattern = regexp.MustCompile(`^[\w-]{1,64}$`)
-	errNothingToSay = errors.New("the body is empty")
+	price     = ledger.Money{Currency: currency, Micros: 10_000}
+	allowance = ledger.Money{Currency: currency, Micros: 50_000}
 )
 
-// answer is the body of every response.
-type answer struct {
-	Result     string `json:"result,omitempty"`
-	Error      string `json:"error,omitempty"`
-	ChargeID   string `json:"chargeId,omitempty"`
-	Settlement string `json:"settlement,omitempty"`
-	ResultRef  string `json:"resultRef,omitempty"`
+type api struct {
+	http.ServeMux
+	books  *ledger.Ledger
+	biller *billing.Biller
 }
 
-func (a answer) send(w http.ResponseWriter, status int, charge *ledger.Charge) {
-	if charge != nil {
-		a.ChargeID, a.ResultRef = charge.ID, charge.ResultRef
-		if charge.Settlement != nil {
-			a.Settlement = charge.Settlement.Reference
-		}
+func newAPI(ctx context.Context, db *core.DB, cards billing.Rail, clock func() time.Time) (*api, error) {
+	books, err := ledger.Open(ctx, db, ledger.Options{Clock: clock})
+	if err != nil {
+		return nil, err
+	}
+	responses, err := events.Open(ctx, db, events.Options{})
+	if err != nil {
+		return nil, err
+	}
+	rails := map[string]billing.Rail{balanceRail: billing.BalanceRail{}, cardRail: cards}
+	biller, err := billing.New(books, billing.Options{Rails: rails, Logger: slog.Default()})
+	if err != nil {
+		return nil, err
+	}
+	a := &api{books: books, biller: biller}
+
+	fromBalance, err := billinghttp.New(biller, billinghttp.Options{
+		Price: func(*http.Request) (ledger.Money, error) { return price, nil },
+		Proof: a.balanceProof, Responses: responses, Logger: slog.Default(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	byCard, err := billinghttp.New(biller, billinghttp.Options{
+		Price: amountIn, Prepare: payFirst, Proof: cardProof, Responses: responses, Logger: slog.Default(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	a.Handle("POST /shout", fromBalance(endpoint(shout)))
+	a.Handle("POST /top-ups", byCard(endpoint(a.topUp)))
+	a.Handle("POST /charges/{id}/refunds", endpoint(a.refund))
+	a.Handle("GET /statement", endpoint(a.statement))
+	return a, nil
+}
+
+// shout is what the API sells. An error costs the customer nothing.
+func shout(w http.ResponseWriter, r *http.Request) error {
+	text, err := io.ReadAll(r.Body)
+	if err != nil {
+		return err
+	}
+	if len(text) == 0 {
+		return &billinghttp.Problem{Code: "empty_body", Detail: "There is nothing to shout."}
+	}
+	chargeID := billinghttp.FromContext(r.Context()).Charge().ID
+	return send(w, http.StatusOK, map[string]string{"result": string(bytes.ToUpper(text)), "chargeId": chargeID})
+}
+
+// endpoint is a handler whose error becomes the response.
+type endpoint func(http.ResponseWriter, *http.Request) error
+
+func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	err := e(w, r)
+	if err == nil {
+		return
+	}
+	problem, ok := errors.AsType[*billinghttp.Problem](err)
+	if !ok {
+		slog.Error("serving a request", "pattern", r.Pattern, "error", err)
+		problem = &billinghttp.Problem{Status: http.StatusInternalServerError, Code: "internal_error"}
+	}
+	problem.ServeHTTP(w, r)
+}
+
+func send(w http.ResponseWriter, status int, body any) error {
+	text, err := json.Marshal(body)
+	if err != nil {
+		return err
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(a) // A client that has gone can retry with its key.
-}
-
-// verify stands in for checking a signed payment or an API key.
-func verify(r *http.Request) (billing.Proof, bool) {
-	customer := r.Header.Get("Payment")
-	return billing.Proof{Rail: railName, ID: customer, Payer: customer, Kind: ledger.KindReusable, Limit: &allowance}, customerPattern.MatchString(customer)
-}
-
-func newAPI(biller *billing.Biller) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /shout", func(w http.ResponseWriter, r *http.Request) {
-		proof, ok := verify(r)
-		if !ok {
-			answer{Error: "payment_required"}.send(w, http.StatusPaymentRequired, nil)
-			return
-		}
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-		if err != nil {
-			answer{Error: "unreadable_body"}.send(w, http.StatusBadRequest, nil)
-			return
-		}
-
-		// The result is held back until the call is paid for.
-		var result []byte
-		charge, err := biller.Serve(r.Context(), billing.Request{
-			Proof: proof, Resource: "/shout", Price: price,
-			IdempotencyKey: r.Header.Get("Idempotency-Key"),
-			Hash:           billing.HashHTTP(r.Method, "/shout", r.URL.RequestURI(), body),
-		}, func(context.Context, *billing.Work) error {
-			if result = bytes.ToUpper(body); len(result) == 0 {
-				return errNothingToSay
-			}
-			return nil
-		})
-
-		switch refused, isRefusal := errors.AsType[*billing.PaymentError](err); {
-		case err == nil:
-			answer{Result: string(result)}.send(w, http.StatusOK, &charge)
-		case isRefusal:
-			answer{Error: string(refused.Code)}.send(w, refused.Code.HTTPStatus(), refused.Charge)
-		case errors.Is(err, errNothingToSay):
-			answer{Error: "empty_body"}.send(w, http.StatusBadRequest, nil)
-		default:
-			log.Printf("serving a paid call: %q", err)
-			answer{Error: "internal_error"}.send(w, http.StatusInternalServerError, nil)
-		}
-	})
-	return mux
+	_, _ = w.Write(append(text, '\n')) // A client that has gone can retry with its key.
+	return nil
 }

@@ -1,10 +1,15 @@
-// Paid-api is an HTTP server that charges for each call. Its payment provider
-// is the test rail, and a proof of payment is only a name:
+// Paid-api is a prepaid API that keeps everything in Daybook, and has no table of its own.
+// A call costs 0.01 USD. Each customer gets 0.05 USD a month, and can buy more by card.
+//
+// The card provider is the test rail, and a name in the Payment header stands in for an API key:
 //
 //	go run ./examples/paid-api
 //	curl -i localhost:8402/shout -d hello -H 'Payment: customer-1' -H 'Idempotency-Key: k1'
+//	curl localhost:8402/top-ups -d amount=5 -H 'Payment: customer-1' -H 'Idempotency-Key: k2'
+//	curl localhost:8402/charges/CHARGE_ID/refunds -d amount=0.004 -H 'Payment: support' -H 'Idempotency-Key: k3'
+//	curl localhost:8402/statement -H 'Payment: customer-1'
 //
-// A call costs 0.01 USD, and each customer has allowed 0.05 USD.
+// CHARGE_ID is the Charge-Id header of the first response.
 package main
 
 import (
@@ -22,7 +27,6 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/billing"
 	"github.com/daybook/daybook/core/billing/billingtest"
-	"github.com/daybook/daybook/core/ledger"
 	_ "github.com/daybook/daybook/dialect/sqlite"
 )
 
@@ -43,16 +47,16 @@ func run(address, url string) error {
 		return err
 	}
 	defer db.Close()
-	biller, err := newBiller(ctx, db, &billingtest.Rail{})
+	api, err := newAPI(ctx, db, &billingtest.Rail{}, time.Now)
 	if err != nil {
 		return err
 	}
 
-	server := &http.Server{Addr: address, Handler: newAPI(biller), ReadTimeout: 10 * time.Second}
+	server := &http.Server{Addr: address, Handler: api, ReadTimeout: 10 * time.Second}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(server.ListenAndServe)
 	group.Go(func() error {
-		reconcileUntilDone(ctx, biller)
+		reconcileUntilDone(ctx, api.biller)
 		return server.Shutdown(context.WithoutCancel(ctx))
 	})
 	log.Printf("serving on http://%s/shout", address)
@@ -62,17 +66,10 @@ func run(address, url string) error {
 	return nil
 }
 
-func newBiller(ctx context.Context, db *core.DB, rail billing.Rail) (*billing.Biller, error) {
-	books, err := ledger.Open(ctx, db, ledger.Options{})
-	if err != nil {
-		return nil, err
-	}
-	return billing.New(books, billing.Options{Rails: map[string]billing.Rail{railName: rail}})
-}
-
 // reconcileUntilDone finishes the charges that crashes and timeouts leave behind.
 func reconcileUntilDone(ctx context.Context, biller *billing.Biller) {
-	for ticks := time.Tick(time.Minute); ; {
+	ticks := time.Tick(time.Minute)
+	for {
 		select {
 		case <-ctx.Done():
 			return

@@ -71,9 +71,9 @@ func TestEveryContenderRunsAndLeavesNoTable(t *testing.T) {
 				if len(w.On(&workload.Target{URL: opts.urls[0]})) > 0 && (len(measured) < 2 || measured[0].Ratio != 1) {
 					t.Errorf("%s: want a baseline and a contender, got %+v", w.Name, measured)
 				}
-if len(measured) > 0 && !strings.Contains(string(read(t, opts.markdown)), "| "+w.Title) {
-t.Errorf("%s has no row in the tables", w.Name)
-}
+				if len(measured) > 0 && !strings.Contains(string(read(t, opts.markdown)), "| "+w.Title) {
+					t.Errorf("%s has no row in the tables", w.Name)
+				}
 			}
 			var svg struct {
 				Text []string `xml:"text"`

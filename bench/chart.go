@@ -56,5 +56,5 @@ func bar(r workload.Result, y, length int) string {
 	}
 	return fmt.Sprintf(`<text x="%d" y="%d" text-anchor="end">%s</text>`, labelWidth-10, y, html.EscapeString(r.Contender)) +
 		fmt.Sprintf(`<rect x="%d" y="%d" width="%d" height="18" rx="2" fill="%s"/>`, labelWidth, y-14, length, colour) +
-		fmt.Sprintf(`<text x="%d" y="%d">%s (%.1f×)</text>`+"\n", labelWidth+length+8, y, formatCount(r.PerSecond), r.Ratio)
+		fmt.Sprintf(`<text x="%d" y="%d">%s (%.1f×)</text>`+"\n", labelWidth+length+8, y, workload.FormatCount(r.PerSecond), r.Ratio)
 }

@@ -24,7 +24,7 @@ func init() {
 	})
 }
 
-func sizeName(size int) string { return formatCount(float64(size)) + " events" }
+func sizeName(size int) string { return workload.FormatCount(float64(size)) + " events" }
 
 // readingAtScale compares one read on a long log with the same on a tenth of it.
 func readingAtScale(name, title string, size int, read func(context.Context, *workload.FilledLog, string) error) workload.Workload {

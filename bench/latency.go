@@ -39,8 +39,8 @@ func following() workload.Workload {
 	alone.Name = "the append alone"
 	return workload.Workload{Name: "follow", Title: "From an append's start to a follower", Metric: workload.Latency, Contenders: []workload.Contender{
 		alone,
-		{Name: "follower on the same DB", Trial: follower(func(_ context.Context, s *workload.Scratch) (*core.DB, error) { return s.DB, nil })},
-		{Name: "follower on another DB", On: []workload.Family{workload.SQLiteFile, workload.Postgres}, Trial: follower(func(ctx context.Context, s *workload.Scratch) (*core.DB, error) {
+		{Name: "on the same DB", Trial: follower(func(_ context.Context, s *workload.Scratch) (*core.DB, error) { return s.DB, nil })},
+		{Name: "on another DB", On: []workload.Family{workload.SQLiteFile, workload.Postgres}, Trial: follower(func(ctx context.Context, s *workload.Scratch) (*core.DB, error) {
 			db, err := core.Open(ctx, s.URL, core.Options{})
 			if err == nil {
 				s.AtClose(db.Close)

@@ -7,9 +7,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
-
 	"github.com/daybook/daybook/internal/workload"
 )
 
@@ -91,16 +88,14 @@ func distinct(results []workload.Result, field func(workload.Result) string) (va
 func formatFigure(r workload.Result) string {
 	switch {
 	case r.Metric == workload.Memory:
-		return formatCount(r.PeakBytes/1e6) + " MB"
+		return workload.FormatCount(r.PeakBytes/1e6) + " MB"
 	case r.Metric == workload.Latency && r.P50Micros >= 999_500:
 		return fmt.Sprintf("%.1f s", r.P50Micros/1e6)
 	case r.Metric == workload.Latency:
 		return fmt.Sprintf("%.3g ms", r.P50Micros/1e3)
 	}
-	return formatCount(r.PerSecond) + "/s"
+	return workload.FormatCount(r.PerSecond) + "/s"
 }
-
-func formatCount(n float64) string { return message.NewPrinter(language.English).Sprintf("%.0f", n) }
 
 func formatRatio(ratio float64) string {
 	if ratio < 2 {

@@ -26,7 +26,7 @@ func (charge chargeFunc) load(series string, workers, authorizations int) *Load 
 // ChargesAtScale compares an authorization that already has many charges with one that has a hundredth of them.
 func ChargesAtScale(size, workers int) Workload {
 	after := func(size int) Contender {
-		return Contender{Name: fmt.Sprint(size, " charges"), Trial: InScratch(func(ctx context.Context, s *Scratch, b Budget) (Sample, error) {
+		return Contender{Name: FormatCount(float64(size)) + " charges", Trial: InScratch(func(ctx context.Context, s *Scratch, b Budget) (Sample, error) {
 			l, err := openLedger(ctx, s, 1)
 			if err != nil {
 				return Sample{}, err

@@ -7,6 +7,9 @@ import (
 	"runtime/pprof"
 	"slices"
 	"time"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 )
 
 // Result is one contender's figures in one workload. Each is the median of its rounds.
@@ -104,3 +107,6 @@ func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
+
+// FormatCount rounds a number, and separates its thousands.
+func FormatCount(n float64) string { return message.NewPrinter(language.English).Sprintf("%.0f", n) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"strings"
 	"testing"
@@ -248,5 +249,17 @@ func TestARelativeNameIsNoURIAndSurvivesAChangeOfDirectory(t *testing.T) {
 		must(t, errorOf(conn.Execute(t.Context(), driver.Statement{SQL: "SELECT n FROM a", ReadOnly: true})))
 		must(t, conn.Close())
 		equal(t, "files", filesIn(t, dir), []string{name})
+	}
+}
+
+func TestALongResultKeepsEveryValue(t *testing.T) {
+	var want [][]any
+	for i := range int64(3000) {
+		want = append(want, []any{i / 3, fmt.Sprint("name-", i/2), strings.Repeat("x", int(i)) + fmt.Sprint(i), nil, float64(i) / 2})
+	}
+	got := execute(t, open(t, ""), `WITH RECURSIVE n (i, x) AS (SELECT 0, '' UNION ALL SELECT i + 1, x || 'x' FROM n LIMIT 3000)
+		SELECT i / 3, 'name-' || (i / 2), x || i, NULL, i / 2.0 FROM n`)
+	if !reflect.DeepEqual(got, want) {
+		t.Error("the rows differ from those selected")
 	}
 }

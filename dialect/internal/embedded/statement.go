@@ -3,7 +3,6 @@ package embedded
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/ncruces/go-sqlite3"
@@ -178,65 +177,4 @@ func (s *statement) bind(args []any) (large bool, err error) {
 func (s *statement) unbind() {
 	_ = s.ClearBindings() // It cannot fail.
 	clear(s.bound)
-}
-
-// query reads the whole result, so that no cursor stays open to block a writer.
-func (s *statement) query() (driver.Rows, error) {
-	more := s.Step()
-	rows := driver.Rows{Columns: s.columnNames()}
-	width := len(rows.Columns)
-	var spare []any // room for the rows to come, which are allocated many at a time
-	for more {
-		if len(spare) < width {
-			spare = make([]any, width*min(1+len(rows.Values), 128))
-		}
-		values := spare[:width:width]
-		spare = spare[width:]
-		previous := values
-		if len(rows.Values) > 0 {
-			previous = rows.Values[len(rows.Values)-1]
-		}
-		for i := range values {
-			values[i] = s.column(i, previous[i])
-		}
-		rows.Values = append(rows.Values, values)
-		more = s.Err() == nil && s.Step()
-	}
-	err := s.Err()
-	resetErr := s.Reset()
-	if err != nil {
-		return rows, err
-	}
-	return rows, resetErr
-}
-
-// columnNames is for after the first step, which prepares the statement anew if the schema has changed.
-func (s *statement) columnNames() []string {
-	prepared := s.Status(sqlite3.STMTSTATUS_REPREPARE, false)
-	if s.columns == nil || s.columnsAsOf != prepared {
-		s.columns, s.columnsAsOf = make([]string, s.ColumnCount()), prepared
-		for i := range s.columns {
-			s.columns[i] = s.ColumnName(i)
-		}
-	}
-	return slices.Clone(s.columns)
-}
-
-// column returns previous for the same text: rows repeat most of their names, and sharing one saves two allocations.
-func (s *statement) column(i int, previous any) any {
-	switch s.ColumnType(i) {
-	case sqlite3.INTEGER:
-		return s.ColumnInt64(i)
-	case sqlite3.FLOAT:
-		return s.ColumnFloat(i)
-	case sqlite3.BLOB:
-		return s.ColumnBlob(i, []byte{})
-	case sqlite3.TEXT:
-		raw := s.ColumnRawText(i)
-		if text, is := previous.(string); is && text == string(raw) {
-			return previous
-		}
-		return string(raw)
-	}
-	return nil
 }

@@ -27,6 +27,10 @@ const (
 	// cacheSize is 8 MiB for each connection, as it is needed: room for the index pages of a thousand busy streams.
 	cacheSize = "cache_size = -8192"
 
+	// checkpointPages lets the write-ahead log reach about 32 MiB, in place of SQLite's 4 MiB. A checkpoint
+	// copies each page once, however often it was written, and appends write the same index pages again and again.
+	checkpointPages = "wal_autocheckpoint = 8000"
+
 	// The engine panics when it runs out of its own memory, so a memory
 	// database is declared full well before that.
 	engineMemoryBytes = 4 << 30
@@ -69,7 +73,7 @@ func (f file) uri(vfsName string) string {
 func (f file) openWriter(ctx context.Context) (c *embedded.Connection, concurrent bool, err error) {
 	gatherer := embedded.NewGatherer(vfs.Find(f.vfs))
 	// fullfsync matters on macOS only, where a plain fsync stops at the drive's cache.
-	c, err = connect(ctx, f.uri(gatherer.Name()), "foreign_keys = ON", "fullfsync = ON", cacheSize)
+	c, err = connect(ctx, f.uri(gatherer.Name()), "foreign_keys = ON", "fullfsync = ON", cacheSize, checkpointPages)
 	if err != nil {
 		gatherer.Close()
 		return nil, false, err

@@ -64,8 +64,14 @@ func TestAReadOnlyURLSeesEveryCommitAndCreatesNothing(t *testing.T) {
 // copyOfOpenDatabase has the files of a database whose one row is only in its log.
 func copyOfOpenDatabase(t *testing.T, suffixes ...string) string {
 	t.Helper()
-	source, target := tempPath(t), tempPath(t)
+	source := tempPath(t)
 	execute(t, open(t, source), "CREATE TABLE t AS SELECT 1 AS n")
+	return copyFiles(t, source, suffixes...)
+}
+
+func copyFiles(t *testing.T, source string, suffixes ...string) (target string) {
+	t.Helper()
+	target = tempPath(t)
 	for _, suffix := range suffixes {
 		content, err := os.ReadFile(source + suffix)
 		must(t, err)

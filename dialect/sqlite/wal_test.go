@@ -2,6 +2,7 @@ package sqlite_test
 
 import (
 	"fmt"
+	"os"
 	"sync/atomic"
 	"testing"
 
@@ -70,4 +71,26 @@ func TestACommitTakesFewWrites(t *testing.T) {
 	writes.Store(0)
 	must(t, errorOf(conn.Transact(t.Context(), []driver.Statement{fill(60)})))
 	equal(t, "writes for 60 pages", writes.Load(), 2)
+}
+
+func TestSmallCommitsSeldomGrowTheLog(t *testing.T) {
+	path := tempPath(t)
+	conns := []*sqlite.Conn{open(t, path), open(t, path)}
+	execute(t, conns[0], "CREATE TABLE t (n)")
+	for round := range int64(2) {
+		sizes := map[int64]bool{}
+		for i := range 100 {
+			execute(t, conns[i%2], "INSERT INTO t VALUES (1)")
+			info, err := os.Stat(path + "-wal")
+			must(t, err)
+			sizes[info.Size()] = true
+		}
+		if len(sizes) > 10 {
+			t.Errorf("the log had %d sizes in 100 commits", len(sizes))
+		}
+		// A copy is recovered from the log, as after a crash.
+		recovered := open(t, copyFiles(t, path, "", "-wal"))
+		equal[any](t, "rows recovered", value(t, recovered, "SELECT count(*) FROM t"), 100*(round+1))
+		execute(t, conns[0], "PRAGMA wal_checkpoint(TRUNCATE)")
+	}
 }

@@ -13,6 +13,11 @@ import (
 const (
 	frameHeaderBytes = 24
 	maxGatheredBytes = 512 << 10
+
+	// A sync takes about twice as long if the file has grown since the last. So
+	// a commit of up to smallCommitBytes that reaches the end grows it by growthBytes.
+	smallCommitBytes = 64 << 10
+	growthBytes      = 256 << 10
 )
 
 // Gatherer is one connection's VFS. It is the VFS beneath it, except that a batch's
@@ -65,9 +70,13 @@ type walFile struct {
 	gathering bool
 	held      []byte
 	heldAt    int64
+	size      int64 // when it was last looked at; another connection may have changed it
 }
 
 func (f *walFile) WriteAt(p []byte, at int64) (int, error) {
+	if at == 0 {
+		f.size = 0 // The log starts afresh, perhaps in a file that was truncated.
+	}
 	if !f.gathering {
 		return f.File.WriteAt(p, at)
 	}
@@ -81,9 +90,30 @@ func (f *walFile) WriteAt(p []byte, at int64) (int, error) {
 	// Only the last frame's header gives the size of the database.
 	if len(p) == frameHeaderBytes && binary.BigEndian.Uint32(p[4:]) != 0 {
 		f.gathering = false
+		if len(f.held) <= smallCommitBytes {
+			f.growPast(at + smallCommitBytes)
+		}
 		return len(p), f.flush()
 	}
 	return len(p), nil
+}
+
+// growPast adds zeros to a file that ends before offset. They are no valid frame, so
+// recovery stops at them. The caller holds the write lock, so no one else is appending.
+func (f *walFile) growPast(offset int64) {
+	if f.size >= offset {
+		return
+	}
+	size, err := f.File.Size()
+	if err != nil {
+		return
+	}
+	if size < offset {
+		// If there is no room for these, the commit itself may still fit.
+		written, _ := f.File.WriteAt(make([]byte, growthBytes), size)
+		size += int64(written)
+	}
+	f.size = size
 }
 
 func (f *walFile) flush() error {

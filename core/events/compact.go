@@ -62,6 +62,7 @@ func (o *CompactOptions) problems() []error {
 
 // Compact removes what lies before each asset's newest checkpoint, except
 // events that are tagged, named in Keep, or not yet passed by a named consumer.
+// A worker's parked event stays too, with the later events of its asset.
 // A checkpoint stands only for events of its own asset type. The survivors keep
 // their IDs and versions.
 //
@@ -130,6 +131,10 @@ func (c *compaction) run(ctx context.Context) error {
 	lastID, err := s.LastID(ctx)
 	if err != nil {
 		return err
+	}
+	// The search asks only whether the workers' tables have been seen.
+	if _, err := s.migrations.Has(ctx, s.engine, workersMigration); err != nil {
+		return fmt.Errorf("events: %w", err)
 	}
 	var consumers []Consumer
 	if !c.opts.IgnoreConsumers {
@@ -246,7 +251,8 @@ type outline struct {
 }
 
 // isProtected is a condition on {events} AS c. With EXISTS, PostgreSQL might read all tags for each statement.
-const isProtected = `(SELECT 1 FROM {event_tags} AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL`
+const isProtected = `(SELECT 1 FROM {event_tags} AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL
+	{if workers} OR ` + isInBacklog + ` {end}`
 
 // A window is a range of versions, not a LIMIT, so its cost does not depend on
 // the plan: with a LIMIT, PostgreSQL may read and sort the whole stream each
@@ -266,7 +272,7 @@ var windowSQL = catalog.Add("compact: search a window", `
 
 // readWindow returns the newest events of each span, from the newest to the oldest.
 func (c *compaction) readWindow(ctx context.Context, chunk []span) ([]outline, error) {
-	args := sqltext.Args{"spans": spanList(chunk), "types": c.types, "versions": windowVersions}
+	args := sqltext.Args{"spans": spanList(chunk), "types": c.types, "versions": windowVersions, "workers": c.store.migrations.Seen(workersMigration)}
 	window, err := selectAll(ctx, c.store, windowSQL, args, func(r *row.Reader) outline {
 		assetID := chunk[r.Index(len(chunk))].assetID
 		return outline{Position: Position{assetID, r.Int()}, id: r.Int(), assetType: r.Text(), isCheckpoint: r.Int() == 1, isProtected: r.Int() == 1}

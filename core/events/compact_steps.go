@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
@@ -59,18 +60,21 @@ func (c *compaction) step(ctx context.Context, ids []int64) (int64, error) {
 	s := c.store
 	list := sqltext.ListOf("id", ids)
 	var lastID, removed int64
-	w := s.newLogWrite()
-	w.Add(func(results []driver.Rows) error {
-		before, after := row.Only(results[0].Values), row.Only(results[3].Values)
-		lastID = before.Int()
-		removed = after.Int() - before.Int()
-		return errors.Join(before.Err(), after.Err())
-	},
-		s.bind(headBeforeStepSQL, nil),
-		s.bind(countListedSQL, sqltext.Args{"ids": list, "sign": 1}),
-		s.bind(deleteListedSQL, sqltext.Args{"ids": list, "ignore_consumers": c.opts.IgnoreConsumers}),
-		s.bind(countListedSQL, sqltext.Args{"ids": list, "sign": -1}))
-	if err := s.run(ctx, w); err != nil {
+	err := s.runBesideWorkers(ctx, func(hasWorkers bool) *engine.Write {
+		w := s.newLogWrite()
+		w.Add(func(results []driver.Rows) error {
+			before, after := row.Only(results[0].Values), row.Only(results[3].Values)
+			lastID = before.Int()
+			removed = after.Int() - before.Int()
+			return errors.Join(before.Err(), after.Err())
+		},
+			s.bind(headBeforeStepSQL, nil),
+			s.bind(countListedSQL, sqltext.Args{"ids": list, "sign": 1}),
+			s.bind(deleteListedSQL, sqltext.Args{"ids": list, "ignore_consumers": c.opts.IgnoreConsumers, "workers": hasWorkers}),
+			s.bind(countListedSQL, sqltext.Args{"ids": list, "sign": -1}))
+		return w
+	})
+	if err != nil {
 		return 0, err
 	}
 	c.report.Removed += removed

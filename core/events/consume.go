@@ -108,7 +108,7 @@ func (s *Store) newConsumption(ctx context.Context, name string, handler Handler
 	if err := s.admit(problems...); err != nil {
 		return nil, err
 	}
-	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f}, s.ensureConsumer(ctx, name)
+	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f}, s.ensureConsumer(ctx, name, 0)
 }
 
 // step handles at most one page.

@@ -77,7 +77,7 @@ func (s *Store) ResetConsumer(ctx context.Context, name string, afterID int64) (
 		moved = len(results[0].Values) > 0
 		return nil
 	}, s.bind(resetConsumerSQL, s.newCursorArgs(name, afterID)), s.bind(lockLogLastSQL, nil))
-	if err := s.run(ctx, w); err != nil {
+	if err := s.runForgettingWorker(ctx, name, w); err != nil {
 		return err
 	}
 	if !moved {
@@ -97,11 +97,19 @@ func (s *Store) DeleteConsumer(ctx context.Context, name string) (_ bool, err er
 	if err := s.admit(check.Name("consumer name", name)); err != nil {
 		return false, err
 	}
-	changed, err := s.changeRows(ctx, s.newConsumerWrite(name), deleteConsumerSQL, sqltext.Args{"name": name})
-	if changed > 0 {
+	var existed bool
+	w := s.newConsumerWrite(name)
+	w.Add(func(results []driver.Rows) error {
+		existed = len(results[0].Values) > 0
+		return nil
+	}, s.bind(deleteConsumerSQL, sqltext.Args{"name": name}))
+	if err := s.runForgettingWorker(ctx, name, w); err != nil {
+		return false, err
+	}
+	if existed {
 		s.wakeFollowers()
 	}
-	return changed > 0, err
+	return existed, nil
 }
 
 var createConsumerSQL = catalog.Add("consumers: create", `
@@ -109,14 +117,14 @@ var createConsumerSQL = catalog.Add("consumers: create", `
 	VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
 	ON CONFLICT (name) DO NOTHING`)
 
-// ensureConsumer creates a consumer at the start of the log. For one that exists, it only reads.
-func (s *Store) ensureConsumer(ctx context.Context, name string) error {
+// ensureConsumer creates a consumer that starts after an ID. For one that exists, it only reads.
+func (s *Store) ensureConsumer(ctx context.Context, name string, afterID int64) error {
 	_, err := s.readCursor(ctx, name)
 	if !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	w := s.newConsumerWrite(name)
-	w.Add(nil, s.bind(createConsumerSQL, s.newCursorArgs(name, 0)), s.bind(lockLogLastSQL, nil))
+	w.Add(nil, s.bind(createConsumerSQL, s.newCursorArgs(name, afterID)), s.bind(lockLogLastSQL, nil))
 	w.Repeatable = true
 	return s.run(ctx, w)
 }

@@ -154,7 +154,11 @@ func (s *Store) scrub(ctx context.Context) error {
 	if s.engine.InTx() {
 		return errors.New("call Scrub once the transaction has committed")
 	}
-	return scrub(ctx, s.engine, []string{s.prefix.Name("events"), s.prefix.Name("event_tags"), s.prefix.Name("event_keys")})
+	erasedFrom := []string{s.prefix.Name("events"), s.prefix.Name("event_tags"), s.prefix.Name("event_keys")}
+	if s.migrations.Seen(workersMigration) {
+		erasedFrom = append(erasedFrom, s.prefix.Name("event_backlog"))
+	}
+	return scrub(ctx, s.engine, erasedFrom)
 }
 
 var purgeKeysSQL = catalog.Add("keys: purge", `

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
 	"github.com/daybook/daybook/driver"
@@ -100,6 +101,23 @@ func (s *Store) eraseChunk(ctx context.Context, assetIDs []string, opts EraseOpt
 	}
 
 	reports := make([]EraseReport, len(assetIDs))
+	var w *engine.Write
+	err := s.runBesideWorkers(ctx, func(hasWorkers bool) *engine.Write {
+		w = s.planErase(assetIDs, opts, args, reports)
+		if hasWorkers {
+			w.Add(nil, s.unparkRemoved(assetIDs)...)
+		}
+		return w
+	})
+	s.deliver(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return reports, nil
+}
+
+// planErase returns a write that fills in reports once it has committed.
+func (s *Store) planErase(assetIDs []string, opts EraseOptions, args sqltext.Args, reports []EraseReport) *engine.Write {
 	w := s.newLogWrite()
 	w.Add(func(results []driver.Rows) error {
 		for _, values := range results[0].Values {
@@ -134,11 +152,5 @@ func (s *Store) eraseChunk(ctx context.Context, assetIDs []string, opts EraseOpt
 		w.Add(nil, s.bind(deleteKeysOfEmptiedSQL, args))
 	}
 	w.Add(nil, s.bind(stripKeysSQL, args), s.bind(passTombstonesSQL, nil))
-
-	err := s.run(ctx, w)
-	s.deliver(ctx, w)
-	if err != nil {
-		return nil, err
-	}
-	return reports, nil
+	return w
 }

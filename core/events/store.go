@@ -32,6 +32,7 @@ type Options struct {
 type Store struct {
 	*shared
 	engine *engine.Engine
+	workerHandle
 }
 
 // shared is what a Store has in common with its views of callers' transactions.
@@ -87,7 +88,7 @@ func newStore(db *core.DB, opts Options) (*Store, error) {
 	}
 	s.expander = sqltext.NewExpander(s.engine.Dialect(), prefix)
 	s.bytesInFlight = semaphore.NewWeighted(maxBytesInFlight)
-	return s, nil
+	return s.withWorkerHandle(), nil
 }
 
 // WithTx returns a view of the store inside a transaction that the caller
@@ -98,7 +99,8 @@ func newStore(db *core.DB, opts Options) (*Store, error) {
 //
 // The view needs no closing. Closing it closes the store.
 func (s *Store) WithTx(tx driver.Conn) *Store {
-	return &Store{shared: s.shared, engine: s.engine.WithTx(tx)}
+	view := &Store{shared: s.shared, engine: s.engine.WithTx(tx)}
+	return view.withWorkerHandle()
 }
 
 // Close lets writes in flight finish, and ends followers and subscriptions.

@@ -15,7 +15,7 @@ var tables = schema.New(schema.Definition{
 	MigrationsTable: "event_migrations",
 	GrantsLike:      "event_consumers",
 	FormatTable:     "event_format",
-	Format:          1,
+	Format:          2,
 	Tables:          []string{"event_log", "events", "event_keys", "event_tags", "event_consumers"},
 	DDL: []string{
 		// The head of the log. removed counts the events that compaction and

@@ -52,7 +52,7 @@ var consumerRecords = &transfer.Table{
 		transfer.Name("name", "name"),
 		transfer.Count("after_id", "afterId", 0),
 		transfer.Time("updated_at", "updatedAt"),
-		transfer.Local("generation", func(transfer.Row, int64) int64 { return newGeneration() }),
+		transfer.Local("generation", importedGeneration),
 	},
 	Warning: "consumers' cursors were imported, but not the tables that their handlers write: copy those as they stood at these cursors, or reset the consumers",
 }

@@ -131,13 +131,17 @@ UPDATE daybook_event_log SET removed = removed + CAST(:sign AS BIGINT) * (
 RETURNING removed;
 
 -- compact: delete the listed events
-DELETE FROM daybook_events AS c
-WHERE c.id IN (
-	SELECT id FROM (SELECT * FROM (SELECT unnest(CAST(:ids.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS listed
-	/* if not ignore_consumers */
-	WHERE id <= coalesce((SELECT min(after_id) FROM daybook_event_consumers), id)
-	/* end */
-) AND NOT ((SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL);
+	DELETE FROM daybook_events AS c
+	WHERE c.id IN (
+		SELECT id FROM (SELECT * FROM (SELECT unnest(CAST(:ids.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS listed
+		/* if not ignore_consumers */
+		WHERE id <= coalesce((SELECT min(after_id) FROM daybook_event_consumers), id)
+		/* end */
+	) AND NOT ((SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL
+/* if workers */ OR (
+SELECT 1 FROM daybook_event_backlog AS b WHERE b.asset_id = c.asset_id AND b.version <= c.version
+	AND (b.error IS NOT NULL OR b.event_id <= (SELECT after_id FROM daybook_event_consumers WHERE name = b.worker))
+LIMIT 1) IS NOT NULL /* end */);
 
 -- compact: read the head
 SELECT last_id, removed FROM daybook_event_log;
@@ -151,7 +155,11 @@ WITH windows AS MATERIALIZED (
 )
 SELECT windows.n, c.version, c.id, c.asset_type,
 	CASE WHEN (c.event_type IN (SELECT name FROM (SELECT * FROM (SELECT unnest(CAST(:types.name AS TEXT[])) AS name) AS bound WHERE name || '' = name) AS types)) IS TRUE THEN 1 ELSE 0 END AS is_checkpoint,
-	CASE WHEN (SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL THEN 1 ELSE 0 END AS is_protected
+	CASE WHEN (SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL
+/* if workers */ OR (
+SELECT 1 FROM daybook_event_backlog AS b WHERE b.asset_id = c.asset_id AND b.version <= c.version
+	AND (b.error IS NOT NULL OR b.event_id <= (SELECT after_id FROM daybook_event_consumers WHERE name = b.worker))
+LIMIT 1) IS NOT NULL /* end */ THEN 1 ELSE 0 END AS is_protected
 FROM windows CROSS JOIN daybook_events AS c
 WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version > windows.top - CAST(:versions AS BIGINT);
 
@@ -490,3 +498,126 @@ ORDER BY id LIMIT CAST(:limit AS BIGINT);
 
 -- version
 SELECT coalesce((SELECT version FROM daybook_events WHERE asset_id = :assetID ORDER BY version DESC LIMIT 1), 0) AS version;
+
+-- workers: a page of parked events
+SELECT b.attempts, b.error, e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
+	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
+	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data
+FROM daybook_event_backlog AS b CROSS JOIN daybook_events AS e
+WHERE b.worker = :name AND b.asset_id > :after AND b.error IS NOT NULL AND e.id = b.event_id
+ORDER BY b.asset_id LIMIT CAST(:limit AS BIGINT);
+
+-- workers: a page of the backlog
+SELECT asset_id, version, event_id, attempts, CASE WHEN error IS NULL THEN 0 ELSE 1 END AS parked
+FROM daybook_event_backlog
+WHERE worker = :name AND asset_id > :after /* if not with_parked */ AND error IS NULL /* end */
+ORDER BY asset_id LIMIT CAST(:limit AS BIGINT);
+
+-- workers: delete entries of the backlog
+DELETE FROM daybook_event_backlog WHERE worker = :name AND asset_id IN (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id) AS bound WHERE asset_id || '' = asset_id);
+
+-- workers: forget the backlog of an earlier cursor
+DELETE FROM daybook_event_backlog WHERE worker = :name AND NOT EXISTS (
+SELECT 1 FROM daybook_event_workers AS w JOIN daybook_event_consumers AS c ON c.name = w.name AND c.generation = w.generation
+WHERE w.name = :name);
+
+-- workers: forget the place of an earlier cursor
+DELETE FROM daybook_event_workers WHERE name = :name AND holder = 0 AND NOT EXISTS (
+SELECT 1 FROM daybook_event_workers AS w JOIN daybook_event_consumers AS c ON c.name = w.name AND c.generation = w.generation
+WHERE w.name = :name);
+
+-- workers: free the lease
+UPDATE daybook_event_workers SET holder = 0 WHERE name = :name AND holder = CAST(:holder AS BIGINT);
+
+-- workers: get listed events
+SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
+CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
+CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.data END AS data FROM (SELECT * FROM (SELECT unnest(CAST(:ids.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS listed CROSS JOIN daybook_events AS e WHERE e.id = listed.id;
+
+-- workers: is the lease in use
+SELECT 'taken' FROM daybook_event_workers
+WHERE name = :name AND holder NOT IN (0, CAST(:holder AS BIGINT))
+	AND (holder <> CAST(:seen_holder AS BIGINT) OR beat <> CAST(:seen_beat AS BIGINT));
+
+-- workers: is the lease lost
+SELECT 'lost' WHERE NOT EXISTS (
+	SELECT 1 FROM daybook_event_workers AS w JOIN daybook_event_consumers AS c ON c.name = w.name AND c.generation = w.generation
+	WHERE w.name = :name AND w.holder = CAST(:holder AS BIGINT) AND w.beat <= CAST(:beat AS BIGINT));
+
+-- workers: move the cursor
+UPDATE daybook_event_consumers SET after_id = CAST(:cursor_id AS BIGINT), updated_at = CAST(:now AS BIGINT)
+WHERE name = :name AND after_id < CAST(:cursor_id AS BIGINT);
+
+-- workers: outline the next events of assets
+WITH stretches AS MATERIALIZED (
+	SELECT asset_id, n, width, (
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.version >= listed.version
+		ORDER BY e.version LIMIT 1) AS low
+	FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n, unnest(CAST(:assets.version AS BIGINT[])) AS version, unnest(CAST(:assets.width AS BIGINT[])) AS width) AS bound WHERE asset_id || '' = asset_id) AS listed
+)
+SELECT stretches.n, e.id, e.version, e.size, CASE WHEN (1 = 1
+		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
+		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
+			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
+			/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+			/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
+			/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
+			/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
+			/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+				SELECT 1 FROM (SELECT * FROM (SELECT unnest(CAST(:filterMetadata.name AS TEXT[])) AS name, unnest(CAST(:filterMetadata.content AS TEXT[])) AS content) AS bound WHERE name || '' = name) AS wanted
+				WHERE CAST(e.metadata AS json) ->> wanted.name IS DISTINCT FROM wanted.content
+			)) IS TRUE /* end */)) THEN 1 ELSE 0 END AS selected
+FROM stretches CROSS JOIN daybook_events AS e
+WHERE e.asset_id = stretches.asset_id AND e.version >= stretches.low AND e.version < stretches.low + stretches.width;
+
+-- workers: raise the format
+UPDATE daybook_event_format SET version = 2 WHERE version < 2;
+
+-- workers: renew the lease
+UPDATE daybook_event_workers SET beat = CAST(:beat AS BIGINT) /* if through_id */, through_id = CAST(:through_id AS BIGINT) /* end */
+WHERE name = :name;
+
+-- workers: status
+SELECT coalesce(w.holder, 0) AS holder, coalesce(w.beat, 0) AS beat, coalesce(w.lease_ms, 0) AS lease_ms,
+	CASE WHEN w.generation = c.generation AND w.through_id > c.after_id THEN w.through_id ELSE c.after_id END AS through_id,
+	c.generation, coalesce(w.revision, 0) AS revision, (SELECT removed FROM daybook_event_log) AS removals
+FROM daybook_event_consumers AS c LEFT JOIN daybook_event_workers AS w ON w.name = c.name
+WHERE c.name = :name;
+
+-- workers: store entries of the backlog
+INSERT INTO daybook_event_backlog (worker, asset_id, version, event_id, attempts, error)
+SELECT CAST(:name AS TEXT), asset_id, version, event_id, attempts, error
+FROM (SELECT * FROM (SELECT unnest(CAST(:entries.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:entries.version AS BIGINT[])) AS version, unnest(CAST(:entries.event_id AS BIGINT[])) AS event_id, unnest(CAST(:entries.attempts AS BIGINT[])) AS attempts, unnest(CAST(:entries.error AS TEXT[])) AS error) AS bound WHERE asset_id || '' = asset_id) AS entries WHERE 1 = 1
+ON CONFLICT (worker, asset_id) DO UPDATE
+SET version = excluded.version, event_id = excluded.event_id, attempts = excluded.attempts, error = excluded.error;
+
+-- workers: take the lease
+INSERT INTO daybook_event_workers AS w (name, generation, through_id, revision, holder, beat, lease_ms)
+SELECT name, generation, after_id, 0, CAST(:holder AS BIGINT), 0, CAST(:lease_ms AS BIGINT)
+FROM daybook_event_consumers WHERE name = :name
+ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, beat = 0, lease_ms = excluded.lease_ms, generation = excluded.generation,
+	through_id = CASE WHEN w.generation = excluded.generation THEN w.through_id ELSE excluded.through_id END;
+
+-- workers: tell the holder of a change
+UPDATE daybook_event_workers SET revision = revision + 1 WHERE name = :name;
+
+-- workers: tell the holders of erased events
+	UPDATE daybook_event_workers SET revision = revision + 1 WHERE name IN (SELECT b.worker FROM daybook_event_backlog AS b WHERE b.asset_id IN (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id) AS bound WHERE asset_id || '' = asset_id) AND b.error IS NOT NULL
+AND (SELECT e.id FROM daybook_events AS e WHERE e.id = b.event_id) IS NULL);
+
+-- workers: unpark
+UPDATE daybook_event_backlog SET attempts = 0, error = NULL /* if drop */, version = version + 1, event_id = event_id + 1 /* end */
+WHERE worker = :name AND error IS NOT NULL
+	/* if event_id */
+	AND asset_id = (SELECT asset_id FROM daybook_events WHERE id = CAST(:event_id AS BIGINT)) AND event_id = CAST(:event_id AS BIGINT)
+	/* end */
+RETURNING attempts;
+
+-- workers: unpark erased events
+	UPDATE daybook_event_backlog AS b SET attempts = 0, error = NULL WHERE b.asset_id IN (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id) AS bound WHERE asset_id || '' = asset_id) AND b.error IS NOT NULL
+AND (SELECT e.id FROM daybook_events AS e WHERE e.id = b.event_id) IS NULL;
+
+-- workers: which listed events are gone
+SELECT id FROM (SELECT * FROM (SELECT unnest(CAST(:ids.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS listed WHERE (SELECT e.id FROM daybook_events AS e WHERE e.id = listed.id) IS NULL;

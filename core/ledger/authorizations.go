@@ -87,8 +87,10 @@ func (l *Ledger) openAuthorization(in AuthorizationInput) write[Opened] {
 	}
 	data, err := l.encodeJSON("Data", in.Data)
 	currency := uncappedCurrency
+	details := Change{ExpiresAt: storedTime(in.ExpiresAt)}
 	var limitCurrency, limit any
 	if in.Limit != nil {
+		details.Amount = *in.Limit
 		currency = in.Limit.Currency
 		limitCurrency, limit = in.Limit.Currency, in.Limit.Micros
 	}
@@ -98,6 +100,8 @@ func (l *Ledger) openAuthorization(in AuthorizationInput) write[Opened] {
 			"limit_currency": limitCurrency, "limit": limit, "currency": currency, "expires_at": optionalMillis(in.ExpiresAt), "at": l.millis(in.At),
 		}
 		a.lock("authorizations", in.ID)
+		args["opening"] = true
+		a.emitForAuthorization(in.ID, "authorization.opened", details, args)
 		a.Add(func(results []driver.Rows) error {
 			inserted, stored := results[0], row.Only(results[1].Values)
 			*opened = Opened{Authorization: readAuthorization(&stored), Created: len(inserted.Values) > 0}
@@ -139,6 +143,7 @@ func (l *Ledger) replaceData(id string, data any) write[struct{}] {
 	return write[struct{}]{invalid: invalid(check.Name("id", id), err), plan: func(a *attempt, _ *struct{}) {
 		args := sqltext.Args{"id": id, "data": text, "at": l.Now().UnixMilli()}
 		a.lock("authorizations", id)
+		a.emitForAuthorization(id, "authorization.data_replaced", Change{}, args)
 		a.Add(nil, l.bind(replaceDataSQL, args))
 	}}
 }

@@ -39,7 +39,7 @@ const maxPurgeLocks = 200
 // new in its scope, or its last claim has expired by the ledger's clock; of
 // concurrent callers, one wins. A claim that fails does not extend the one in force.
 func (l *Ledger) Claim(ctx context.Context, scope, key string, expiresAt time.Time) (claimed bool, err error) {
-	return write[bool]{invalid: checkClaim(scope, key, expiresAt), plan: func(a *attempt, claimed *bool) {
+	return write[bool]{invalid: checkClaim(scope, key, expiresAt), eventless: true, plan: func(a *attempt, claimed *bool) {
 		a.lock("claims", scope, key)
 		a.Add(func(results []driver.Rows) error {
 			*claimed = len(results[0].Values) > 0
@@ -51,7 +51,7 @@ func (l *Ledger) Claim(ctx context.Context, scope, key string, expiresAt time.Ti
 // StageClaim returns a Claim as a part of a [core.DB.Commit]. If the key is
 // taken, the commit fails with a [*RefusedError] whose status is exists.
 func (l *Ledger) StageClaim(scope, key string, expiresAt time.Time) *core.Staged[struct{}] {
-	return write[struct{}]{invalid: checkClaim(scope, key, expiresAt), plan: func(a *attempt, _ *struct{}) {
+	return write[struct{}]{invalid: checkClaim(scope, key, expiresAt), eventless: true, plan: func(a *attempt, _ *struct{}) {
 		args := l.claimArgs(scope, key, expiresAt)
 		a.lock("claims", scope, key)
 		a.guard(l.bind(claimGuardSQL, args), subject{kind: "claim", id: key})
@@ -101,7 +101,7 @@ func (l *Ledger) purgeStep(ctx context.Context, now int64) (purged int64, more b
 			return 0, false, err
 		}
 	}
-	purged, err = write[int64]{plan: func(a *attempt, purged *int64) {
+	purged, err = write[int64]{eventless: true, plan: func(a *attempt, purged *int64) {
 		a.LockNames(locks...)
 		a.Add(func(results []driver.Rows) error {
 			*purged = int64(len(results[0].Values))

@@ -156,7 +156,7 @@ func (l *Ledger) createCharge(in ChargeInput) write[Result] {
 func (in *ChargeInput) step(at int64) *step {
 	createdAt := time.UnixMilli(at).UTC()
 	return &step{
-		kind: creations, chargeID: in.ID, authorizationID: in.AuthorizationID,
+		kind: creations, chargeID: in.ID, authorizationID: in.AuthorizationID, eventType: "charge.created",
 		values: []any{
 			in.ID, nil, in.AuthorizationID, in.Amount.Currency, in.Amount.Micros, at,
 			in.RequestID, in.Resource, in.Payer, row.NullIfEmpty(in.RequestHash), string(in.Flow), string(in.Fulfillment),

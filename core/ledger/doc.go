@@ -37,6 +37,18 @@
 // A transition is a step too (transition.go). Grants, revocation, partial refunds
 // and raised holds are rarer, and have statements of their own (amend.go).
 //
+// With [Options.Events], one more effect appends an event for each stamp (events.go).
+// The write then locks the log too, and waits in the log's queue.
+//
+// # What others can commit meanwhile
+//
+// On PostgreSQL each statement has a snapshot of its own. All that a verdict reads
+// belongs to one authorization, whose lock the batch holds, except for three things.
+// The ID of a new charge or grant has a lock of its own. A stored charge may appear
+// after its authorization was looked up, so its verdict first checks which lock is
+// held. The format number may rise, and then the write is planned again.
+// In every case only the deciding statement decides; the rest follow its stamp.
+//
 // # Guesses
 //
 // A plan rests on two things that the process remembers (hints.go): which

@@ -147,6 +147,7 @@ func (l *Ledger) grant(in GrantInput) write[Granted] {
 		a.lock("grants", in.ID)
 		outcome := granting.begin(a, about, args)
 		a.Add(nil, l.bind(insertGrantSQL, args), l.bind(addGrantedSQL, args))
+		a.emitForAuthorization(in.AuthorizationID, "grant.created", Change{GrantID: in.ID, Amount: in.Amount, ExpiresAt: storedTime(in.ExpiresAt)}, args)
 		a.Add(func(results []driver.Rows) error {
 			if outcome.refused(a, about, nil) {
 				return nil

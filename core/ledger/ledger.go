@@ -2,11 +2,14 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
 	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/internal/engine"
+	"github.com/daybook/daybook/core/internal/eventhook"
 	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/schema"
 	"github.com/daybook/daybook/core/internal/sqltext"
@@ -26,6 +29,10 @@ type Options struct {
 	TablePrefix string           // default "daybook_"; each prefix is a ledger of its own
 	Clock       func() time.Time // stands in for a zero At, and judges claims; default time.Now
 	NoCreate    bool             // the tables come from a migration tool; see DDL
+
+	// Events, if set, gets exactly one event for each change to an authorization,
+	// grant, charge or refund, in the same commit; see [Change]. It must be on the same DB.
+	Events *events.Store
 }
 
 // Ledger is a payment ledger. It is safe for concurrent use, needs no closing,
@@ -33,6 +40,9 @@ type Options struct {
 type Ledger struct {
 	*shared
 	engine *engine.Engine
+
+	events *events.Store // or nil
+	log    eventhook.Log // of events, or nil
 }
 
 // shared is what a Ledger has in common with its views of callers' transactions.
@@ -70,19 +80,34 @@ func newLedger(db *core.DB, opts Options) (*Ledger, error) {
 		l.clock = time.Now
 	}
 	l.sql = sqltext.NewExpander(l.engine.Dialect(), prefix)
+	if opts.Events != nil {
+		l.setEvents(opts.Events)
+		if l.log.Engine() != l.engine {
+			return nil, invalid(errors.New("the store in Events was opened on another DB, or is bound to a transaction"))
+		}
+	}
 	return l, nil
+}
+
+func (l *Ledger) setEvents(store *events.Store) {
+	l.events = store
+	l.log = eventhook.LogOf(store)
 }
 
 // WithTx returns a view of the ledger inside a transaction that the caller
 // opened; sqldb.Tx and postgres.Tx turn one into a Conn. Its writes run under a
 // savepoint, with no grouping or retry, and are durable when the caller
-// commits. The authorizations that they touch stay locked until then.
+// commits. The authorizations that they touch stay locked until then, as does the log in [Options.Events].
 func (l *Ledger) WithTx(tx driver.Conn) *Ledger {
-	return &Ledger{shared: l.shared, engine: l.engine.WithTx(tx)}
+	view := &Ledger{shared: l.shared, engine: l.engine.WithTx(tx)}
+	if l.events != nil {
+		view.setEvents(l.events.WithTx(tx))
+	}
+	return view
 }
 
 // Now returns the time by the ledger's clock, as it would be stored: in UTC, to the millisecond.
-func (l *Ledger) Now() time.Time { return time.UnixMilli(l.clock().UnixMilli()).UTC() }
+func (l *Ledger) Now() time.Time { return storedTime(l.clock()) }
 
 // millis returns the time to store for a write's At.
 func (l *Ledger) millis(at time.Time) int64 {

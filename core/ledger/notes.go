@@ -65,7 +65,7 @@ func (l *Ledger) StageDropClaim(scope, key string) *core.Staged[struct{}] {
 }
 
 func (l *Ledger) stageClaimChange(scope, key string, statement driver.Statement, inputErr error) *core.Staged[struct{}] {
-	return write[struct{}]{invalid: inputErr, plan: func(a *attempt, _ *struct{}) {
+	return write[struct{}]{invalid: inputErr, eventless: true, plan: func(a *attempt, _ *struct{}) {
 		a.lock("claims", scope, key)
 		a.Add(nil, statement)
 	}}.stage(l)

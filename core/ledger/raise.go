@@ -86,6 +86,9 @@ func (l *Ledger) raiseHold(in RaiseInput) write[Result] {
 		outcome := raising.begin(a, about, args)
 		a.Add(nil, l.bind(raiseHoldSQL, args))
 		a.Add(nil, l.effects(args)...)
+		if l.log != nil {
+			l.emitForCharges(a.Write, args["token"], chargeChange{in.ChargeID, "charge.raised", a.Write})
+		}
 		a.Add(func(results []driver.Rows) error {
 			charge, err := readOptionalCharge(results[0])
 			if err != nil || outcome.refused(a, about, charge) {

@@ -115,6 +115,9 @@ func readOptionalTime(r *row.Reader) time.Time {
 	return r.Time()
 }
 
+// storedTime returns t as it is read back.
+func storedTime(t time.Time) time.Time { return time.UnixMilli(t.UnixMilli()).UTC() }
+
 // optionalMillis binds the zero time as NULL.
 func optionalMillis(t time.Time) any {
 	if t.IsZero() {

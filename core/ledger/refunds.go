@@ -180,6 +180,7 @@ func (l *Ledger) beginRefund(in RefundInput) write[RefundResult] {
 		args["currency"], args["micros"] = in.Amount.Currency, in.Amount.Micros
 		outcome := beginningRefund.begin(a, about, args)
 		a.Add(nil, l.bind(insertRefundSQL, args))
+		a.emitForRefund(in.ChargeID, "refund.pending", args)
 		a.readBackRefund(about, args, outcome, result)
 	}}
 }
@@ -202,6 +203,10 @@ func (l *Ledger) StageFinishRefund(in RefundOutcome) *core.Staged[RefundResult] 
 	return l.finishRefund(in).stage(l)
 }
 
+var finishedRefundEvents = map[RefundState]string{
+	RefundPending: "refund.updated", RefundSucceeded: "refund.succeeded", RefundRejected: "refund.rejected",
+}
+
 func (l *Ledger) finishRefund(in RefundOutcome) write[RefundResult] {
 	inputErr := invalid(
 		check.Name("ChargeID", in.ChargeID), check.Name("Key", in.Key), checkOneOf("State", in.State, refundStates),
@@ -219,6 +224,7 @@ func (l *Ledger) finishRefund(in RefundOutcome) write[RefundResult] {
 			a.Add(nil, l.bind(deductRefundSQL, args))
 			a.Add(nil, l.effects(args)...)
 		}
+		a.emitForRefund(in.ChargeID, finishedRefundEvents[in.State], args)
 		a.readBackRefund(about, args, outcome, result)
 	}}
 }

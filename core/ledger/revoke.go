@@ -53,6 +53,7 @@ func (l *Ledger) revoke(id string) write[struct{}] {
 			outcome.refused(a, about, nil)
 			return nil
 		}, l.bind(revokeSQL, args))
+		a.emitForAuthorization(id, "authorization.revoked", Change{}, args)
 	}}
 }
 

@@ -28,6 +28,8 @@ type step struct {
 	chargeID string
 	values   []any // for kind.columns; planList fills in the token
 
+	eventType string
+
 	// authorizationID is "" for a transition that does not know it.
 	authorizationID string
 	// created is the charge that a creation stores. It is not read back.
@@ -56,7 +58,8 @@ func (s *step) add(a *attempt, result *Result) {
 
 // Bytes implements engine.Item.
 func (s *step) Bytes() int {
-	size := len(s.newData)
+	// The list of events has the ID twice.
+	size := len(s.newData) + len(s.chargeID)
 	for _, value := range s.values {
 		text, _ := value.(string)
 		size += len(text) + 8
@@ -167,6 +170,13 @@ func (l *Ledger) planList(w *engine.Write, steps []*step) {
 	}
 	if first.newData != "" {
 		w.Add(nil, l.bind(replaceDataIfMovedSQL, args))
+	}
+	if l.log != nil {
+		changes := make([]chargeChange, len(steps))
+		for i, s := range steps {
+			changes[i] = chargeChange{s.chargeID, s.eventType, s.attempt.Write}
+		}
+		l.emitForCharges(w, token, changes...)
 	}
 	statements := append(l.effects(args), l.bind(first.kind.report, args))
 	w.Add(func(results []driver.Rows) error {

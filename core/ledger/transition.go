@@ -226,8 +226,12 @@ func checkResultRef(ref string) error {
 }
 
 func (m *move) step(locked any, at int64) *step {
+	eventType := "charge.updated"
+	if m.To.Payment != m.From.Payment {
+		eventType = "charge." + string(m.To.Payment)
+	}
 	return &step{
-		kind: transitions, chargeID: m.ChargeID, newData: m.newData,
+		kind: transitions, chargeID: m.ChargeID, eventType: eventType, newData: m.newData,
 		holdsAgain: mayHoldAgain(m.From.Payment, m.To.Payment), sameShare: isAlwaysReserved(m.From.Payment) && isAlwaysReserved(m.To.Payment),
 		values: []any{
 			m.ChargeID, nil, locked, string(m.From.Payment), string(m.From.Fulfillment), m.ifVersion,

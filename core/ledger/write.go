@@ -17,6 +17,8 @@ type write[T any] struct {
 	// invalid is why the input was refused. If it is set, nothing else need be.
 	invalid error
 	needs
+	// eventless marks a write to claims, which has no event and so leaves the log alone.
+	eventless bool
 	// plan adds the locks and statements to an attempt. Their decoders fill in result.
 	plan func(a *attempt, result *T)
 }
@@ -89,7 +91,7 @@ func (w write[T]) run(ctx context.Context, l *Ledger) (T, error) {
 		var result T
 		a.Write = l.engine.NewWrite()
 		w.plan(a, &result)
-		if err := l.engine.Run(ctx, a.Write); err != nil {
+		if err := w.commit(ctx, a); err != nil {
 			return none, ownError(err)
 		}
 		if a.refusal == nil {
@@ -101,12 +103,31 @@ func (w write[T]) run(ctx context.Context, l *Ledger) (T, error) {
 	}
 }
 
+func (w write[T]) commit(ctx context.Context, a *attempt) error {
+	l := a.ledger
+	if l.log == nil || w.eventless {
+		return l.engine.Run(ctx, a.Write)
+	}
+	if err := l.log.AwaitListeners(ctx); err != nil {
+		return err
+	}
+	release, err := l.log.Hold()
+	if err != nil {
+		return err
+	}
+	l.log.Lock(a.Write)
+	err = l.engine.Run(ctx, a.Write)
+	release()
+	l.log.Deliver(ctx, a.Write)
+	return err
+}
+
 // stage makes the write a part of a Commit.
 func (w write[T]) stage(l *Ledger) *core.Staged[T] {
 	return (*core.Staged[T])(engine.Stage(l.engine, func(_ *engine.Engine, result *T) (engine.Part, error) {
 		var a *attempt
 		attempts := 0
-		return engine.Part{
+		part := engine.Part{
 			Resolve: func(ctx context.Context) (err error) {
 				attempts++
 				a, err = l.newAttempt(ctx, w.needs, attempts)
@@ -117,8 +138,34 @@ func (w write[T]) stage(l *Ledger) *core.Staged[T] {
 				a.staged = true
 				w.plan(a, result)
 			},
-		}, w.invalid
+		}
+		if l.log != nil && !w.eventless {
+			part = l.withLog(part)
+		}
+		return part, w.invalid
 	}))
+}
+
+// withLog does for a part of a Commit what write.commit does for a write by itself.
+func (l *Ledger) withLog(part engine.Part) engine.Part {
+	var planned *engine.Write
+	commitCtx := context.Background()
+	return engine.Part{
+		Hold: l.log.Hold,
+		Resolve: func(ctx context.Context) error {
+			commitCtx = ctx //nolint:fatcontext // Finish is given none.
+			if err := l.log.AwaitListeners(ctx); err != nil {
+				return err
+			}
+			return part.Resolve(ctx)
+		},
+		Plan: func(commit *engine.Write) {
+			planned = commit
+			l.log.Lock(commit)
+			part.Plan(commit)
+		},
+		Finish: func(error) { l.log.Deliver(commitCtx, planned) },
+	}
 }
 
 // lock makes the write exclusive of all others on one record, whether or not that exists yet.

@@ -374,6 +374,19 @@ WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
 		)) IS TRUE /* end */))
 ORDER BY e.id LIMIT 1;
 
+-- hook: catch the head up
+UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events)
+WHERE last_id < (SELECT max(id) FROM daybook_events);
+
+-- hook: store what a query yields
+INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
+SELECT (SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY created_at, asset_id), coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) + 1,
+	created_at,  length(CAST(data AS BLOB)) ,
+	asset_id, asset_type, event_type, :actor_type, :source, NULL, data
+FROM (the_query_of_another_store) AS input
+RETURNING id, version, created_at, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data;
+
 -- keys: purge
 DELETE FROM daybook_event_keys WHERE (asset_id, idempotency_key) IN (
 	SELECT asset_id, idempotency_key FROM daybook_event_keys WHERE created_at < CAST(:before AS BIGINT) LIMIT CAST(:limit AS BIGINT))

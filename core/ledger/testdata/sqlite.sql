@@ -254,6 +254,50 @@ WHERE reach > 0 AND reach - unused < wanted;
 -- drop a claim
 DELETE FROM daybook_claims WHERE scope = :scope AND key = :key;
 
+-- event of a refund
+SELECT r.updated_at AS created_at, CAST(:asset_id AS TEXT) AS asset_id, 'ledger.charge' AS asset_type, CAST(:event_type AS TEXT) AS event_type,
+	'{"authorizationId":' ||  json_quote(c.authorization_id)
+	|| ',"payer":' ||  json_quote(c.payer)
+	|| ',"amount":{"currency":' ||  json_quote(c.currency)  || ',"micros":"' || r.amount_micros
+	|| '"},"chargeId":' ||  json_quote(c.id)
+	|| ',"requestId":' ||  json_quote(c.request_id)
+	|| ',"resource":' ||  json_quote(c.resource)
+	|| ',"state":{"payment":"' || c.payment || '","fulfillment":"' || c.fulfillment || '"},"version":' || c.version
+	|| ',"refundKey":' ||  json_quote(r.key)  || '}' AS data
+FROM daybook_ledger_refunds AS r CROSS JOIN daybook_charges AS c
+WHERE r.charge_id = :charge AND r.key = :key AND c.id = :charge AND EXISTS (
+	SELECT authorization_id FROM daybook_ledger_terms
+	WHERE write_token = CAST(:token AS BIGINT)
+		AND authorization_id = /* if charge */ (SELECT authorization_id FROM daybook_charges WHERE id = :charge) /* else */ :authorization /* end */);
+
+-- event of an authorization or grant
+SELECT CAST(:at AS BIGINT) AS created_at, CAST(:asset_id AS TEXT) AS asset_id, 'ledger.authorization' AS asset_type,
+	CAST(:event_type AS TEXT) AS event_type,
+	'{"authorizationId":' ||  json_quote(a.id)  || ',"payer":' ||  json_quote(a.payer)  || CAST(:details AS TEXT) AS data
+/* if opening */
+	FROM (SELECT CAST(:id AS TEXT) AS id, CAST(:payer AS TEXT) AS payer) AS a
+	WHERE NOT EXISTS (SELECT 1 FROM daybook_authorizations WHERE id = :id)
+/* else *//* if data */
+	FROM daybook_authorizations AS a WHERE a.id = :id AND a.data <> :data
+/* else */
+	FROM daybook_authorizations AS a WHERE a.id = (
+	SELECT authorization_id FROM daybook_ledger_terms
+	WHERE write_token = CAST(:token AS BIGINT)
+		AND authorization_id = /* if charge */ (SELECT authorization_id FROM daybook_charges WHERE id = :charge) /* else */ :authorization /* end */)
+/* end *//* end */;
+
+-- events of charges
+SELECT c.updated_at AS created_at, input.asset_id, 'ledger.charge' AS asset_type, input.event_type,
+	'{"authorizationId":' ||  json_quote(c.authorization_id)
+	|| ',"payer":' ||  json_quote(c.payer)
+	|| ',"amount":{"currency":' ||  json_quote(c.currency)  || ',"micros":"' || c.amount_micros
+	|| '"},"chargeId":' ||  json_quote(c.id)
+	|| ',"requestId":' ||  json_quote(c.request_id)
+	|| ',"resource":' ||  json_quote(c.resource)
+	|| ',"state":{"payment":"' || c.payment || '","fulfillment":"' || c.fulfillment || '"},"version":' || c.version || '}' AS data
+FROM (SELECT value ->> 0 AS id, value ->> 1 AS token, value ->> 2 AS asset_id, value ->> 3 AS event_type FROM json_each(:input)) AS input CROSS JOIN daybook_charges AS c
+WHERE c.id = input.id AND c.write_token = input.token;
+
 -- find a settlement
 SELECT c.id, c.authorization_id, c.request_id, c.resource, c.payer, c.request_hash, c.result_ref, c.refund_reference,
 	c.flow, c.currency, CAST(c.reserved_micros AS TEXT) AS reserved_text, CAST(c.amount_micros AS TEXT) AS amount_text,

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,12 +18,13 @@ func init() { register(groupLedger, newLedgerCommand) }
 func newLedgerCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ledger",
-		Short: "Inspect authorizations and charges, audit them, and purge claims",
+		Short: "Inspect and audit the ledger, print statements, and purge claims",
 		Long: `The ledger records what payers authorized and what was charged against it.
 Programs write it; these commands move no money. In JSON, micros are decimal text.`,
 	}
 	cmd.AddCommand(
-		newAuthorizationCommand(a), newChargeCommand(a), newPendingCommand(a), newSpendCommand(a), newAuditCommand(a), newPurgeClaimsCommand(a))
+		newAuthorizationCommand(a), newGrantsCommand(a), newChargeCommand(a), newChargesCommand(a), newTotalsCommand(a),
+		newPendingCommand(a), newSpendCommand(a), newAuditCommand(a), newPurgeClaimsCommand(a))
 	return cmd
 }
 
@@ -50,33 +52,66 @@ func newAuthorizationCommand(a *app) *cobra.Command {
 		Example: "  daybook ledger authorization auth_5f1c",
 		Args:    arguments("ID"),
 		RunE: a.onLedger(func(ctx context.Context, l *ledger.Ledger, args []string) error {
-			found, err := l.GetAuthorization(ctx, args[0])
+			shown, err := readAuthorization(ctx, l, args[0])
 			if err != nil {
 				return err
 			}
-			shown := struct {
-				ledger.Authorization
-				Data any `json:"data,omitempty"`
-			}{Authorization: found}
-			limit, expires, data := "none", "never", ""
-			if found.Limit != nil {
-				limit = found.Limit.String()
-			}
-			if !found.ExpiresAt.IsZero() {
-				expires = formatTime(found.ExpiresAt)
-			}
 			if withData {
-				shown.Data, data = found.Data, string(found.Data)
+				shown.Data = shown.Authorization.Data
 			}
-			return a.printRecord(shown, [][]string{
-				{"Authorization", found.ID}, {"Rail", found.Rail}, {"Payer", found.Payer}, {"Kind", string(found.Kind)}, {"Quote", found.QuoteID},
-				{"Limit", limit}, {"Reserved", found.Reserved.String()}, {"Consumed", found.Consumed.String()}, {"Expires", expires},
-				{"Created", formatTime(found.CreatedAt)}, {"Updated", formatTime(found.UpdatedAt)}, {"Data", data},
-			})
+			return a.printRecord(shown, shown.fields())
 		}),
 	}
 	cmd.Flags().BoolVar(&withData, "data", false, "also show the rail's data, which may hold a signed payment")
 	return cmd
+}
+
+// shownAuthorization hides the rail's data unless its own Data is set.
+type shownAuthorization struct {
+	ledger.Authorization
+	Data      json.RawMessage `json:"data,omitempty"`
+	Available *ledger.Money   `json:"available,omitempty"` // nil if it is uncapped
+	RevokedAt time.Time       `json:"revokedAt,omitzero"`
+}
+
+func readAuthorization(ctx context.Context, l *ledger.Ledger, id string) (shown shownAuthorization, err error) {
+	shown.Authorization, err = l.GetAuthorization(ctx, id)
+	if err != nil {
+		return shown, err
+	}
+	shown.RevokedAt, err = l.RevokedAt(ctx, id)
+	if err != nil || shown.Limit == nil {
+		return shown, err
+	}
+	available, err := l.Available(ctx, id)
+	shown.Available = &available
+	return shown, err
+}
+
+func (s *shownAuthorization) fields() [][]string {
+	limit, available, expires, revoked := "none", "", "never", ""
+	if s.Limit != nil {
+		limit, available = s.Limit.String(), s.Available.String()
+	}
+	if !s.ExpiresAt.IsZero() {
+		expires = formatTime(s.ExpiresAt)
+	}
+	if !s.RevokedAt.IsZero() {
+		revoked = formatTime(s.RevokedAt)
+	}
+	return [][]string{
+		{"Authorization", s.ID}, {"Rail", s.Rail}, {"Payer", s.Payer}, {"Kind", string(s.Kind)}, {"Quote", s.QuoteID},
+		{"Limit", limit}, {"Reserved", s.Reserved.String()}, {"Consumed", s.Consumed.String()}, {"Available", available},
+		{"Expires", expires}, {"Revoked", revoked},
+		{"Created", formatTime(s.CreatedAt)}, {"Updated", formatTime(s.UpdatedAt)}, {"Data", string(s.Data)},
+	}
+}
+
+var refundLayout = layout[ledger.Refund]{
+	header: []string{"REFUND", "UPDATED", "STATE", "AMOUNT", "REFERENCE"},
+	cells: func(r ledger.Refund) []string {
+		return []string{r.Key, formatTime(r.UpdatedAt), string(r.State), r.Amount.String(), r.Reference}
+	},
 }
 
 var historyLayout = layout[ledger.HistoryEntry]{
@@ -89,7 +124,7 @@ var historyLayout = layout[ledger.HistoryEntry]{
 func newChargeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "charge ID",
-		Short:   "Show a charge with its history",
+		Short:   "Show a charge with its history and partial refunds",
 		Example: "  daybook ledger charge chg_09ab",
 		Args:    arguments("ID"),
 		RunE: a.onLedger(func(ctx context.Context, l *ledger.Ledger, args []string) error {
@@ -101,6 +136,10 @@ func newChargeCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			refunds, err := l.Refunds(ctx, c.ID)
+			if err != nil {
+				return err
+			}
 			var settlement string
 			if c.Settlement != nil {
 				settlement = c.Settlement.Reference
@@ -108,7 +147,8 @@ func newChargeCommand(a *app) *cobra.Command {
 			if err := a.printRecord(struct {
 				ledger.Charge
 				History []ledger.HistoryEntry `json:"history"`
-			}{c, history}, [][]string{
+				Refunds []ledger.Refund       `json:"refunds,omitempty"`
+			}{c, history, refunds}, [][]string{
 				{"Charge", c.ID}, {"Authorization", c.AuthorizationID}, {"Payer", c.Payer}, {"Resource", c.Resource}, {"Request", c.RequestID},
 				{"Flow", string(c.Flow)}, {"State", c.State.String()}, {"Pending", string(c.Pending)},
 				{"Hold", c.ReservedAmount.String()}, {"Amount", c.Amount.String()},
@@ -117,7 +157,11 @@ func newChargeCommand(a *app) *cobra.Command {
 				return err
 			}
 			fmt.Fprintln(a.stdout)
-			return printAll(a, historyLayout, history...)
+			if err := printAll(a, historyLayout, history...); err != nil || len(refunds) == 0 {
+				return err
+			}
+			fmt.Fprintln(a.stdout)
+			return printAll(a, refundLayout, refunds...)
 		}),
 	}
 }
@@ -180,7 +224,7 @@ func newAuditCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "audit",
 		Short:   "Recompute every authorization's totals from its charges",
-		Long:    "Recompute every authorization's totals from its charges. If any differ, name them and exit with status 1.",
+		Long:    "Recompute every authorization's totals and grants from its charges, and check its refunds.\nIf any differ, name them and exit with status 1.",
 		Example: "  daybook ledger audit",
 		RunE: a.onLedger(func(ctx context.Context, l *ledger.Ledger, _ []string) error {
 			stop := a.startSpinner("Auditing")

@@ -76,13 +76,18 @@ type layout[T any] struct {
 
 // printAll prints values as a table or as JSON Lines. A reader that leaves early is no failure.
 func printAll[T any](a *app, l layout[T], values ...T) error {
-	return printSeq(a, l, func(yield func(T, error) bool) {
+	return printSeq(a, l, each(values))
+}
+
+// each yields values, and no error.
+func each[T any](values []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
 		for _, v := range values {
 			if !yield(v, nil) {
 				return
 			}
 		}
-	})
+	}
 }
 
 // printSeq is printAll in bounded memory. It prints what came before an error.

@@ -51,7 +51,7 @@ func ledgerAppendsEachChange(t *fixture) {
 	for range 2 {
 		t.ok(errorOf(b.RaiseHold(t.ctx, ledger.RaiseInput{ChargeID: "c", To: usd(8)})))
 	}
-	settle := billing(usd(7), moving(b.walk(b.charge("c"), "reserved/completed", "settling"), "settled"))
+	settle := costing(usd(7), moving(b.walk(b.charge("c"), "reserved/completed", "settling"), "settled"))
 	settle.Settlement = &ledger.Settlement{Reference: "secret", Details: json.RawMessage(`"secret"`)}
 	settle.AuthorizationData, settle.At = "last secret", later(5)
 	c := b.move(settle)

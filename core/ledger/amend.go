@@ -101,7 +101,12 @@ func (outcome *amended) refused(a *attempt, about subject, stored *Charge) bool 
 	if outcome.verdict == "" || outcome.verdict == verdictRepeated {
 		return false
 	}
-	a.refusal = a.ledger.refuse(outcome.verdict, about, stored)
+	verdict := outcome.verdict
+	if stored != nil && a.ledger.needsLocks() && stored.AuthorizationID != a.authorizationID {
+		// The charge was created after it had been judged missing.
+		verdict = verdictWrongLock
+	}
+	a.refusal = a.ledger.refuse(verdict, about, stored)
 	return true
 }
 

@@ -12,6 +12,8 @@ import (
 type charge struct {
 	ledger.Charge
 	history []ledger.HistoryEntry
+	sources []source // of its hold, in the order in which they were drawn
+	refunds []ledger.Refund
 }
 
 // The states that each may move to, besides itself.
@@ -110,11 +112,15 @@ func (s *State) store(c *charge, totals usage, currency string) ledger.Result {
 	return ledger.Result{Charge: c.Charge, Authorization: a}
 }
 
-func refuse(status ledger.Status, c *charge) (ledger.Result, error) {
+func refusal(status ledger.Status, c *charge) error {
 	if c == nil {
-		return ledger.Result{}, &ledger.RefusedError{Status: status}
+		return &ledger.RefusedError{Status: status}
 	}
-	return ledger.Result{}, &ledger.RefusedError{Status: status, Charge: new(c.Charge)}
+	return &ledger.RefusedError{Status: status, Charge: new(c.Charge)}
+}
+
+func refuse(status ledger.Status, c *charge) (ledger.Result, error) {
+	return ledger.Result{}, refusal(status, c)
 }
 
 // CreateCharge is ledger.Ledger.CreateCharge.
@@ -134,7 +140,9 @@ func (s *State) CreateCharge(_ context.Context, in ledger.ChargeInput) (ledger.R
 		return refuse("exists", s.charges[in.ID])
 	case a == nil:
 		return refuse("missing", nil)
-	case !a.ExpiresAt.IsZero() && !c.CreatedAt.Before(a.ExpiresAt):
+	case s.isRevoked(a.ID):
+		return refuse("revoked", nil)
+	case hasExpired(a.ExpiresAt, c.CreatedAt):
 		return refuse("expired", nil)
 	case in.Amount.Micros < 0:
 		return ledger.Result{}, ledger.ErrInvalidAmount
@@ -142,11 +150,12 @@ func (s *State) CreateCharge(_ context.Context, in ledger.ChargeInput) (ledger.R
 		return ledger.Result{}, ledger.ErrCurrencyMismatch
 	case a.Kind == "single" && before.unreleased:
 		return refuse("busy", nil)
-	case a.Limit != nil && after.total() > uint64(a.Limit.Micros):
+	case a.Limit != nil && in.Amount.Micros > s.room(a, c.CreatedAt):
 		return refuse("insufficient", nil)
 	case after.total() > math.MaxInt64:
 		return ledger.Result{}, ledger.ErrInvalidAmount
 	default:
+		c.sources = s.draw(a.ID, in.Amount.Micros, c.CreatedAt)
 		return s.store(c, after, in.Amount.Currency), nil
 	}
 }
@@ -162,6 +171,8 @@ func (s *State) TransitionCharge(_ context.Context, in ledger.Transition) (ledge
 		return ledger.Result{}, ledger.ErrInvalidTransition
 	case old == nil || old.State != in.From || in.IfVersion != 0 && in.IfVersion != old.Version:
 		return refuse("conflict", old)
+	case old.refunded("pending") > 0 && (in.To.Payment != "settled" || in.Amount != nil):
+		return refuse("busy", old)
 	}
 
 	c := old.patched(in)
@@ -174,7 +185,7 @@ func (s *State) TransitionCharge(_ context.Context, in ledger.Transition) (ledge
 		return ledger.Result{}, ledger.ErrInvalidAmount
 	case c.Amount.Currency != old.Amount.Currency:
 		return ledger.Result{}, ledger.ErrCurrencyMismatch
-	case c.Amount.Micros > old.ReservedAmount.Micros, old.isConsumed() && c.Amount.Micros > old.Amount.Micros:
+	case c.Amount.Micros > old.ReservedAmount.Micros, (old.isConsumed() || old.refunded("succeeded") > 0) && c.Amount.Micros > old.Amount.Micros:
 		return ledger.Result{}, ledger.ErrInvalidAmount
 	// A charge that takes up its hold again may find that others have used the room, or changed the currency.
 	case counts && others.total() > 0 && c.Amount.Currency != currency:

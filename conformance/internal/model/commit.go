@@ -14,7 +14,11 @@ type Part struct {
 	Append []events.Input      `json:",omitempty"`
 	Create *ledger.ChargeInput `json:",omitempty"`
 	Move   *ledger.Transition  `json:",omitempty"`
-	Expect *Expectation        `json:",omitempty"`
+
+	Grant        *ledger.GrantInput    `json:",omitempty"`
+	BeginRefund  *ledger.RefundInput   `json:",omitempty"`
+	FinishRefund *ledger.RefundOutcome `json:",omitempty"`
+	Expect       *Expectation          `json:",omitempty"`
 }
 
 // Committed is what a commit gave.
@@ -25,8 +29,10 @@ type Committed struct {
 
 // PartResult is what one Part gave.
 type PartResult struct {
-	Events []events.Event `json:",omitempty"`
-	Result ledger.Result  `json:",omitzero"`
+	Events  []events.Event      `json:",omitempty"`
+	Result  ledger.Result       `json:",omitzero"`
+	Granted ledger.Granted      `json:",omitzero"`
+	Refund  ledger.RefundResult `json:",omitzero"`
 }
 
 // Commit is core.DB.Commit.
@@ -35,7 +41,8 @@ func (s *State) Commit(ctx context.Context, parts []Part) (Committed, error) {
 	for _, p := range parts {
 		// Bad input needs no records to be found out, and outranks every refusal.
 		_, err := New(s.Now).apply(ctx, p)
-		if errors.Is(err, events.ErrInvalidInput) || errors.Is(err, ledger.ErrInvalidInput) || errors.Is(err, ledger.ErrInvalidTransition) {
+		if errors.Is(err, events.ErrInvalidInput) || errors.Is(err, ledger.ErrInvalidInput) || errors.Is(err, ledger.ErrInvalidTransition) ||
+			errors.Is(err, ledger.ErrInvalidAmount) {
 			return Committed{}, err
 		}
 		inputs = append(inputs, p.Append...)
@@ -72,6 +79,12 @@ func (s *State) apply(ctx context.Context, p Part) (r PartResult, err error) {
 		r.Result, err = s.CreateCharge(ctx, *p.Create)
 	case p.Move != nil:
 		r.Result, err = s.TransitionCharge(ctx, *p.Move)
+	case p.Grant != nil:
+		r.Granted.Grant, r.Granted.Created, err = s.Grant(ctx, *p.Grant)
+	case p.BeginRefund != nil:
+		r.Refund, err = s.BeginRefund(ctx, *p.BeginRefund)
+	case p.FinishRefund != nil:
+		r.Refund, err = s.FinishRefund(ctx, *p.FinishRefund)
 	default:
 		r.Events, err = s.AppendAll(ctx, p.Append)
 	}

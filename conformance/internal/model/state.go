@@ -32,7 +32,9 @@ type State struct {
 
 	authorizations map[string]*ledger.Authorization
 	charges        map[string]*charge
-	claims         map[pair]time.Time // by scope and key
+	claims         map[pair]time.Time      // by scope and key
+	grants         map[string]ledger.Grant // with nothing used
+	revoked        map[string]time.Time    // by authorization
 }
 
 type pair struct{ scope, name string }
@@ -42,6 +44,7 @@ func New(now time.Time) *State {
 	return &State{
 		Now: now, keys: map[pair]*events.Event{}, consumers: map[string]consumer{},
 		authorizations: map[string]*ledger.Authorization{}, charges: map[string]*charge{}, claims: map[pair]time.Time{},
+		grants: map[string]ledger.Grant{}, revoked: map[string]time.Time{},
 	}
 }
 
@@ -51,6 +54,7 @@ func (s *State) Clone() *State {
 	c.events, c.tags = slices.Clone(s.events), slices.Clone(s.tags)
 	c.keys, c.consumers = maps.Clone(s.keys), maps.Clone(s.consumers)
 	c.authorizations, c.charges, c.claims = maps.Clone(s.authorizations), maps.Clone(s.charges), maps.Clone(s.claims)
+	c.grants, c.revoked = maps.Clone(s.grants), maps.Clone(s.revoked)
 	return &c
 }
 
@@ -58,6 +62,7 @@ func (s *State) Clone() *State {
 func (s *State) Equal(o *State) bool {
 	return s.lastID == o.lastID && slices.Equal(s.tags, o.tags) &&
 		maps.Equal(s.consumers, o.consumers) && maps.Equal(s.claims, o.claims) &&
+		maps.Equal(s.grants, o.grants) && maps.Equal(s.revoked, o.revoked) &&
 		slices.EqualFunc(s.events, o.events, same) && maps.EqualFunc(s.keys, o.keys, same) &&
 		maps.EqualFunc(s.authorizations, o.authorizations, same) && maps.EqualFunc(s.charges, o.charges, same)
 }

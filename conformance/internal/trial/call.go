@@ -129,9 +129,7 @@ func detailsOf[T any, E interface {
 
 // expect runs the call on the model, which a write changes.
 func (c call) expect(state *model.State) answer {
-	if c.writes {
-		state.Now = c.now
-	}
+	state.Now = c.now
 	return c.on(context.Background(), state)
 }
 

@@ -40,8 +40,8 @@ var (
 type cast struct {
 	assets, types, labels, ids []string
 
-	// Authorizations and charges are numbered. Calls go to the latest few.
-	authorizations, charges int
+	// Authorizations, charges and grants are numbered. Calls go to the latest few.
+	authorizations, charges, grants int
 
 	lastInputs []events.Input
 }
@@ -148,7 +148,7 @@ type action struct {
 }
 
 func deck(weight func(action) int) (cards []func(*generator) call) {
-	for _, a := range slices.Concat(eventActions, ledgerActions) {
+	for _, a := range slices.Concat(eventActions, ledgerActions, amendingActions) {
 		for range weight(a) {
 			cards = append(cards, a.draw)
 		}

@@ -59,16 +59,8 @@ var (
 		a, created, err := s.OpenAuthorization(ctx, in)
 		return ledger.Opened{Authorization: a, Created: created}, err
 	}
-	pendingCharges = func(s stores, ctx context.Context, before time.Time) (all []ledger.Charge, _ error) {
-		for c, err := range s.PendingCharges(ctx, before) {
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, c)
-		}
-		return all, nil
-	}
-	spendSince = func(s stores, ctx context.Context, payer string, since time.Time) (ledger.Spend, error) {
+	pendingCharges = collected(stores.PendingCharges)
+	spendSince     = func(s stores, ctx context.Context, payer string, since time.Time) (ledger.Spend, error) {
 		spend, err := s.SpendSince(ctx, payer, since)
 		spend.Totals = append([]ledger.Money{}, spend.Totals...)
 		return spend, err
@@ -142,11 +134,8 @@ func (g *generator) charge() ledger.ChargeInput {
 	}
 	if g.oneIn(4) {
 		// Exactly what is left, or a micro more or less.
-		limit := int64(math.MaxInt64)
-		if a.Limit != nil {
-			limit = a.Limit.Micros
-		}
-		in.Amount.Micros = g.near(limit - a.Reserved.Micros - a.Consumed.Micros)
+		available, _ := g.state.Available(context.Background(), a.ID)
+		in.Amount.Micros = g.near(available.Micros)
 	}
 	return in
 }
@@ -208,6 +197,10 @@ func (g *generator) commit() call {
 			parts[i].Expect = g.expectation()
 		case g.oneIn(2):
 			parts[i].Append = g.inputs()
+		case g.oneIn(3):
+			var probe call
+			parts[i], probe = g.amendment()
+			probes = append(probes, probe)
 		// A commit looks its charges up first, so in a race it may miss one that is being created.
 		case g.oneIn(2) || g.racing && c.Version == 0:
 			parts[i].Create = new(g.charge())

@@ -80,9 +80,7 @@ func play(ctx context.Context, b Backend, script []call) error {
 	defer s.db.Close()
 	state := model.New(start)
 	for i, step := range script {
-		if step.writes {
-			c.set(step.now)
-		}
+		c.set(step.now)
 		if got, want := step.on(ctx, s), step.expect(state); !got.equal(want) {
 			return &mismatch{script[:i+1], got, want}
 		}

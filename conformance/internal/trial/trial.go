@@ -69,6 +69,7 @@ type stores interface {
 	Claim(ctx context.Context, scope, key string, expiresAt time.Time) (bool, error)
 	PurgeClaims(context.Context) (int64, error)
 	Audit(context.Context) (ledger.AuditReport, error)
+	amendingLedger
 
 	Commit(context.Context, []model.Part) (model.Committed, error)
 }
@@ -120,6 +121,12 @@ func (s *realStores) Commit(ctx context.Context, parts []model.Part) (model.Comm
 			writes[i] = s.StageCreateCharge(*p.Create)
 		case p.Move != nil:
 			writes[i] = s.StageTransitionCharge(*p.Move)
+		case p.Grant != nil:
+			writes[i] = s.StageGrant(*p.Grant)
+		case p.BeginRefund != nil:
+			writes[i] = s.StageBeginRefund(*p.BeginRefund)
+		case p.FinishRefund != nil:
+			writes[i] = s.StageFinishRefund(*p.FinishRefund)
 		default:
 			writes[i] = s.StageAppendAll(p.Append)
 		}
@@ -132,6 +139,10 @@ func (s *realStores) Commit(ctx context.Context, parts []model.Part) (model.Comm
 			results[i].Events = w.Result()
 		case *core.Staged[ledger.Result]:
 			results[i].Result = w.Result()
+		case *core.Staged[ledger.Granted]:
+			results[i].Granted = w.Result()
+		case *core.Staged[ledger.RefundResult]:
+			results[i].Refund = w.Result()
 		}
 	}
 	return model.Committed{Replayed: report.Replayed, Parts: results}, err

@@ -42,10 +42,12 @@ var dailyTotalsSQL = catalog.Add("daily totals", `
 			AND (c.payment = 'refunded' OR `+isConsumedSQL+`)`+ownerSQL+`
 		UNION ALL
 		-- Whole refunds. The charge may have been updated since, so the history has the time.
-		SELECT coalesce((SELECT min(h.at) FROM {charge_transitions} AS h WHERE h.charge_id = c.id AND h.payment = 'refunded'), c.updated_at),
+		SELECT coalesce((
+				SELECT h.at FROM {charge_transitions} AS h WHERE h.charge_id = c.id AND h.payment = 'refunded' ORDER BY h.version LIMIT 1
+			), c.updated_at),
 			c.currency, NULL, c.amount_micros
 		FROM {charges} AS c
-		WHERE c.payment = 'refunded' AND c.updated_at >= CAST(:since AS BIGINT) AND c.amount_micros > 0`+ownerSQL+`
+		WHERE c.payment = 'refunded' AND c.amount_micros > 0`+ownerSQL+`
 		{if migrated}
 			UNION ALL
 			SELECT r.updated_at, c.currency, NULL, r.amount_micros

@@ -205,10 +205,12 @@ FROM (
 		/* if payer */ AND c.payer /* if authorization */ || '' /* end */ = :payer /* end */
 		/* if not payer *//* if not authorization */ AND c.id <> '' /* end *//* end */
 	UNION ALL
-	SELECT coalesce((SELECT min(h.at) FROM daybook_charge_transitions AS h WHERE h.charge_id = c.id AND h.payment = 'refunded'), c.updated_at),
+	SELECT coalesce((
+			SELECT h.at FROM daybook_charge_transitions AS h WHERE h.charge_id = c.id AND h.payment = 'refunded' ORDER BY h.version LIMIT 1
+		), c.updated_at),
 		c.currency, NULL, c.amount_micros
 	FROM daybook_charges AS c
-	WHERE c.payment = 'refunded' AND c.updated_at >= CAST(:since AS BIGINT) AND c.amount_micros > 0
+	WHERE c.payment = 'refunded' AND c.amount_micros > 0
 		/* if authorization */ AND c.authorization_id = :authorization /* end */
 		/* if payer */ AND c.payer /* if authorization */ || '' /* end */ = :payer /* end */
 		/* if not payer *//* if not authorization */ AND c.id <> '' /* end *//* end */

@@ -6,7 +6,10 @@
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"embed"
 	"errors"
 	"flag"
@@ -19,6 +22,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -71,10 +75,15 @@ func run(port int) error {
 
 // build compiles the editor into dir, and returns the site.
 func build(ctx context.Context, dir string) (http.Handler, error) {
-	compile := exec.CommandContext(ctx, "go", "build", "-o", filepath.Join(dir, "editor.wasm"), editorPackage)
+	path := filepath.Join(dir, "editor.wasm")
+	compile := exec.CommandContext(ctx, "go", "build", "-ldflags=-s", "-o", path, editorPackage)
 	compile.Env, compile.Stderr = append(os.Environ(), "GOOS=js", "GOARCH=wasm"), os.Stderr
 	if err := compile.Run(); err != nil {
 		return nil, fmt.Errorf("building the editor: %w", err)
+	}
+	program, err := serveProgram(path)
+	if err != nil {
+		return nil, err
 	}
 	// The script that starts a Go program must come from the Go that built it.
 	goroot, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
@@ -87,7 +96,40 @@ func build(ctx context.Context, dir string) (http.Handler, error) {
 	}
 	site := http.NewServeMux()
 	site.Handle("GET /", http.FileServerFS(page))
-	site.Handle("GET /editor.wasm", http.FileServer(http.Dir(dir)))
+	site.Handle("GET /editor.wasm", program)
 	site.Handle("GET /wasm_exec.js", http.FileServer(http.Dir(filepath.Join(strings.TrimSpace(string(goroot)), "lib", "wasm"))))
 	return site, nil
+}
+
+// serveProgram serves a WebAssembly file, compressed to about a quarter of its
+// size. A browser that has this build already does not fetch it again.
+func serveProgram(path string) (http.HandlerFunc, error) {
+	plain, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var compressed bytes.Buffer
+	compressor := gzip.NewWriter(&compressed)
+	if _, err := compressor.Write(plain); err != nil {
+		return nil, err
+	}
+	if err := compressor.Close(); err != nil {
+		return nil, err
+	}
+	digest := sha256.Sum256(plain)
+
+	return func(w http.ResponseWriter, r *http.Request) {
+		content, encoding := plain, "identity"
+		if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+			content, encoding = compressed.Bytes(), "gzip"
+			w.Header().Set("Content-Encoding", encoding)
+		}
+		w.Header().Set("Content-Type", "application/wasm")
+		w.Header().Set("Vary", "Accept-Encoding")
+		w.Header().Set("Cache-Control", "no-cache")
+		w.Header().Set("ETag", fmt.Sprintf(`"%x-%s"`, digest[:16], encoding))
+		// A page sees the bytes only once they are decompressed, so its progress bar needs this length.
+		w.Header().Set("Uncompressed-Length", strconv.Itoa(len(plain)))
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+	}, nil
 }

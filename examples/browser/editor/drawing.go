@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,6 +32,7 @@ type revision struct {
 	sprite       sprite
 	summary      string
 	isCheckpoint bool
+	restoredFrom int64 // the version that this one brought back, or 0
 }
 
 // drawing is one sprite's history. It changes only after the store has acknowledged a write.
@@ -40,19 +42,46 @@ type drawing struct {
 	tags      []events.Tag
 }
 
-func (d *drawing) load(ctx context.Context) error {
-	d.revisions = nil
-	for e, err := range d.store.Scan(ctx, events.ListOptions{AssetID: assetID}) {
-		if err == nil {
-			err = d.apply(e)
-		}
+// load reads the history. If that fails, it returns the part that could be read.
+func load(ctx context.Context, store *events.Store) (drawing, error) {
+	d := drawing{store: store}
+	for e, err := range store.Scan(ctx, events.ListOptions{AssetID: assetID}) {
 		if err != nil {
-			return err
+			return d, err
+		}
+		if err := d.apply(e); err != nil {
+			return d, fmt.Errorf("version %d: %w", e.Version, err)
 		}
 	}
-	var err error
-	d.tags, err = d.store.ListTags(ctx, assetID)
-	return err
+	tags, err := store.ListTags(ctx, assetID)
+	d.tags = tags
+	return d, err
+}
+
+// reload reads the history again. If that fails, the drawing stays as it was.
+func (d *drawing) reload(ctx context.Context) error {
+	stored, err := load(ctx, d.store)
+	if err != nil {
+		return err
+	}
+	*d = stored
+	return nil
+}
+
+func (d *drawing) find(version int64) (revision, bool) {
+	i := slices.IndexFunc(d.revisions, func(r revision) bool { return r.version == version })
+	if i < 0 {
+		return revision{}, false
+	}
+	return d.revisions[i], true
+}
+
+func (d *drawing) tagNames() map[int64][]string {
+	names := map[int64][]string{}
+	for _, tag := range d.tags {
+		names[tag.Version] = append(names[tag.Version], tag.Name)
+	}
+	return names
 }
 
 func (d *drawing) latest() revision {
@@ -70,18 +99,25 @@ func (d *drawing) apply(e events.Event) error {
 		if err := json.Unmarshal(e.Data, &st); err != nil {
 			return err
 		}
+		if !st.isValid() {
+			return errors.New("the stroke has an unknown paint or pixel")
+		}
 		next.sprite, next.summary = d.latest().sprite.with(st), st.String()
 	case checkpointType:
 		var saved checkpoint
 		if err := json.Unmarshal(e.Data, &saved); err != nil {
 			return err
 		}
-		next.sprite, next.summary, next.isCheckpoint = saved.Sprite, "Checkpoint", true
+		if !saved.Sprite.isValid() {
+			return errors.New("the checkpoint has an unknown paint")
+		}
+		next.sprite, next.summary = saved.Sprite, "Checkpoint"
+		next.isCheckpoint, next.restoredFrom = true, saved.RestoredFrom
 		if saved.RestoredFrom != 0 {
 			next.summary = fmt.Sprint("Restored v", saved.RestoredFrom)
 		}
 	default:
-		return fmt.Errorf("version %d has the unknown type %q", e.Version, e.Type)
+		return fmt.Errorf("unknown type %q", e.Type)
 	}
 	d.revisions = append(d.revisions, next)
 	return nil
@@ -106,33 +142,70 @@ func (d *drawing) checkpoint(ctx context.Context) error {
 }
 
 // restore goes back by going forward: the history keeps what came between.
-func (d *drawing) restore(ctx context.Context, version int64) error {
-	i := slices.IndexFunc(d.revisions, func(r revision) bool { return r.version == version })
-	if i < 0 {
-		return fmt.Errorf("version %d has been compacted", version)
-	}
-	return d.record(ctx, checkpointType, checkpoint{Sprite: d.revisions[i].sprite, RestoredFrom: version})
+func (d *drawing) restore(ctx context.Context, old revision) error {
+	return d.record(ctx, checkpointType, checkpoint{Sprite: old.sprite, RestoredFrom: old.version})
 }
 
-// tag names the picture as it is now. A tag keeps one event from compaction,
-// and a stroke means nothing alone, so it goes on a checkpoint.
-func (d *drawing) tag(ctx context.Context, name string) error {
+// tagLatest names the picture as it is now. A tag keeps one event from
+// compaction, and a stroke means nothing alone, so it goes on a checkpoint.
+func (d *drawing) tagLatest(ctx context.Context, name string) error {
+	// A name that will be refused must not leave a checkpoint behind. Nobody can
+	// take the name after this check, since only one tab has the database open.
+	_, err := d.store.GetTag(ctx, assetID, name)
+	if err == nil {
+		return &events.TagConflictError{AssetID: assetID, Name: name}
+	}
+	if !errors.Is(err, events.ErrNotFound) {
+		return err
+	}
 	if err := d.checkpoint(ctx); err != nil {
 		return err
 	}
-	tag, err := d.store.CreateTag(ctx, events.TagInput{AssetID: assetID, Name: name, Version: d.latest().version, Actor: artist})
-	if err == nil {
-		d.tags = append(d.tags, tag)
+	return d.tag(ctx, name, d.latest().version)
+}
+
+func (d *drawing) tag(ctx context.Context, name string, version int64) error {
+	tag, err := d.store.CreateTag(ctx, events.TagInput{AssetID: assetID, Name: name, Version: version, Actor: artist})
+	if err != nil {
+		return err
 	}
-	return err
+	d.tags = append(d.tags, tag)
+	return nil
 }
 
 func (d *drawing) untag(ctx context.Context, name string) error {
-	_, err := d.store.DeleteTag(ctx, assetID, name)
-	if err == nil {
-		d.tags = slices.DeleteFunc(d.tags, func(tag events.Tag) bool { return tag.Name == name })
+	if _, err := d.store.DeleteTag(ctx, assetID, name); err != nil {
+		return err
 	}
-	return err
+	d.tags = slices.DeleteFunc(d.tags, func(tag events.Tag) bool { return tag.Name == name })
+	return nil
+}
+
+// removable returns the versions that compact would remove: those before the newest checkpoint that have no tag.
+func (d *drawing) removable() []int64 {
+	tagNames := d.tagNames()
+	var versions []int64
+	beforeCheckpoint := 0
+	for _, r := range d.revisions {
+		if r.isCheckpoint {
+			beforeCheckpoint = len(versions)
+		}
+		if len(tagNames[r.version]) == 0 {
+			versions = append(versions, r.version)
+		}
+	}
+	return versions[:beforeCheckpoint]
+}
+
+// setAside returns those of versions that a restore replaced. Their work may be in no later picture.
+func (d *drawing) setAside(versions []int64) []int64 {
+	var replaced []int64
+	for _, r := range d.revisions {
+		if r.restoredFrom != 0 && slices.Contains(versions, r.version-1) {
+			replaced = append(replaced, r.version-1)
+		}
+	}
+	return replaced
 }
 
 func (d *drawing) compact(ctx context.Context) (removed int, err error) {
@@ -140,5 +213,5 @@ func (d *drawing) compact(ctx context.Context) (removed int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return int(report.Removed), d.load(ctx)
+	return int(report.Removed), d.reload(ctx)
 }

@@ -2,15 +2,16 @@
 
 // Editor is the part of the sprite editor that runs in the browser. How it uses
 // the event log is in drawing.go.
+//
+// A listener must not wait for IndexedDB. So the listeners in input.go change
+// only what is on screen, and queue a job for each write. The main goroutine
+// runs the jobs in order. The two share the editor without a lock, because a
+// browser calls a listener only while the main goroutine is waiting.
 package main
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"image"
-	"strconv"
-	"strings"
 	"syscall/js"
 
 	"github.com/daybook/daybook/core"
@@ -20,156 +21,135 @@ import (
 
 const databaseName = "daybook-sprites"
 
-func main() {
-	switch err := run(context.Background()); {
-	case errors.Is(err, indexeddb.ErrInUse):
-		showProblem("The editor is open in another tab. Close that one, then reload this one.")
-	case err != nil:
-		showProblem(err.Error())
-	default:
-		js.Global().Get("location").Call("reload")
-	}
-	byID("editor").Set("inert", true)
-	select {} // The page's listeners are still Go functions.
+// A job uses the database, and returns what to tell the user.
+type job func(ctx context.Context) (status string, err error)
+
+type editor struct {
+	drawing
+	db     *core.DB // nil unless it is open
+	broken bool     // the drawing cannot be changed, but can be downloaded or deleted
+
+	jobs []job         // the first is running
+	wake chan struct{} // signals a new job
+
+	pen     pen
+	unsaved []stroke // finished, and waiting in jobs
+	viewed  int64    // the old version on the canvas, or 0 for the newest
+	history historyList
+
+	status      string
+	problem     string // hides the status until the user does something else
+	onAgreement func() // of the question on screen
+	askedToKeep bool
 }
 
-// run returns nil once the user has started over.
-func run(ctx context.Context) error {
+func main() {
+	ctx := context.Background()
+	e := &editor{wake: make(chan struct{}, 1), history: newHistoryList(), status: "Each stroke is saved as you lift the pen."}
+	if err := e.open(ctx); err != nil {
+		e.breakDown(err)
+	}
+	showPalette()
+	e.listen()
+	e.show()
+	showWhetherKept("persisted")
+	byID("editor").Set("inert", false)
+
+	for range e.wake {
+		for len(e.jobs) > 0 {
+			e.run(ctx, e.jobs[0])
+			e.jobs = e.jobs[1:]
+			e.show()
+		}
+	}
+}
+
+func (e *editor) open(ctx context.Context) error {
 	db, err := core.Open(ctx, "indexeddb:"+databaseName, core.Options{})
 	if err != nil {
 		return err
 	}
-	defer db.Close()
+	e.db = db
 	store, err := events.Open(ctx, db, events.Options{})
 	if err != nil {
 		return err
 	}
-	e := &editor{drawing: drawing{store: store}}
-	if err := e.load(ctx); err != nil {
-		return err
-	}
-	e.serve(ctx)
-	if err := db.Close(); err != nil {
-		return err
-	}
-	return indexeddb.Destroy(ctx, databaseName)
+	e.drawing, err = load(ctx, store)
+	return err
 }
 
-type editor struct {
-	drawing
-	stroke  *stroke     // while the pointer is down
-	pointer image.Point // its last position
-}
-
-// serve handles the page's events in order, until the user starts over. A
-// listener must not wait for IndexedDB, so each only passes its event on.
-func (e *editor) serve(ctx context.Context) {
-	inputs := make(chan js.Value, 4096)
-	listener := js.FuncOf(func(_ js.Value, args []js.Value) any {
-		if args[0].Get("type").String() == "submit" {
-			args[0].Call("preventDefault")
-		}
-		select {
-		case inputs <- args[0]:
-		default:
-		}
-		return nil
-	})
-	for _, eventType := range []string{"pointerdown", "pointermove", "pointerup", "pointercancel", "click", "submit"} {
-		document.Call("addEventListener", eventType, listener)
-	}
-	showPalette()
-	showDrawing(&e.drawing)
-	showStatus("Each stroke is saved as you lift the pen.")
-	byID("editor").Set("inert", false)
-
-	for input := range inputs {
-		var status string
-		var err error
-		switch target := input.Get("target"); input.Get("type").String() {
-		case "submit":
-			status, err = e.submitTag(ctx)
-		case "click":
-			if target.Equal(byID("start-over")) && js.Global().Call("confirm", "Delete the sprite and all of its history?").Bool() {
-				return
-			}
-			status, err = e.click(ctx, target.Get("dataset"))
-		default:
-			status, err = e.point(ctx, input)
-		}
-		switch {
-		case err != nil:
-			showProblem("Not saved: " + err.Error())
-		case status != "":
-			showStatus(status)
-		default:
-			continue
-		}
-		showDrawing(&e.drawing)
+func (e *editor) dismissProblem() {
+	if !e.broken {
+		e.problem = ""
 	}
 }
 
-func (e *editor) point(ctx context.Context, input js.Value) (status string, err error) {
-	eventType := input.Get("type").String()
-	if eventType == "pointerdown" && input.Get("target").Equal(byID("canvas")) && input.Get("button").Int() == 0 {
-		e.stroke, e.pointer = &stroke{Paint: chosenPaint()}, pixelAt(input)
+func (e *editor) queue(j job) {
+	e.dismissProblem()
+	e.jobs = append(e.jobs, j)
+	select {
+	case e.wake <- struct{}{}:
+	default:
 	}
-	if e.stroke == nil || !input.Get("isPrimary").Bool() {
-		return "", nil
-	}
-	if eventType == "pointerdown" || eventType == "pointermove" {
-		from := e.pointer
-		e.pointer = pixelAt(input)
-		e.stroke.extend(from, e.pointer)
-		draw(byID("canvas"), e.latest().sprite.with(*e.stroke))
-		return "", nil
-	}
-	finished := *e.stroke
-	e.stroke = nil
-	if before := e.latest().sprite; before.with(finished) == before {
-		return "", nil
-	}
-	return e.saved(e.record(ctx, strokeType, finished))
+	e.show()
 }
 
-func (e *editor) click(ctx context.Context, button js.Value) (status string, err error) {
-	switch value := button.Get("value").String(); button.Get("action").String() {
-	case "checkpoint":
-		return e.saved(e.checkpoint(ctx))
-	case "restore":
-		version, err := strconv.ParseInt(value, 10, 64)
-		if err != nil {
-			return "", err
-		}
-		return e.saved(e.restore(ctx, version))
-	case "untag":
-		return "Tag removed.", e.untag(ctx, value)
-	case "compact":
-		removed, err := e.compact(ctx)
-		if removed == 0 {
-			return "Nothing to remove: no untagged event lies before a checkpoint.", err
-		}
-		return "Compaction removed " + count(removed, "event") + ".", err
+func (e *editor) run(ctx context.Context, j job) {
+	status, err := j(ctx)
+	if err == nil {
+		e.status = status
+		e.askToKeepStorage()
+		return
 	}
-	return "", nil
+	if refused, is := errors.AsType[refusal](err); is {
+		e.problem = string(refused)
+		return
+	}
+	logError(err)
+	if e.broken {
+		return
+	}
+	// The write may have been stored, wholly or in part, so the store decides what is shown.
+	if err := e.reload(ctx); err != nil {
+		e.breakDown(err)
+		return
+	}
+	e.problem = explainFailedWrite(err)
 }
 
-func (e *editor) submitTag(ctx context.Context) (status string, err error) {
-	field := byID("tag-name")
-	name := strings.TrimSpace(field.Get("value").String())
-	if name == "" {
-		return "", errors.New("a tag needs a name")
+func (e *editor) breakDown(err error) {
+	logError(err)
+	e.broken, e.problem = true, explainUnreadable(err)
+}
+
+// askToKeepStorage waits until there is something to keep, since some browsers ask the user.
+func (e *editor) askToKeepStorage() {
+	if !e.askedToKeep && len(e.revisions) > 0 {
+		e.askedToKeep = true
+		showWhetherKept("persist")
 	}
-	err = e.tag(ctx, name)
-	if _, taken := errors.AsType[*events.TagConflictError](err); taken {
-		return "", fmt.Errorf("there is already a tag named “%s”", name)
-	} else if err != nil {
+}
+
+// logError gives the details to the developer's console. The page gets plain words.
+func logError(err error) { js.Global().Get("console").Call("error", err.Error()) }
+
+// startOver deletes the database, whether or not it could be opened, and opens a new one.
+func (e *editor) startOver(ctx context.Context) (string, error) {
+	if e.db != nil {
+		if err := e.db.Close(); err != nil {
+			logError(err)
+		}
+		e.db = nil
+	}
+	if err := indexeddb.Destroy(ctx, databaseName); err != nil {
+		e.breakDown(err)
+		return "", explainFailedDeletion(err)
+	}
+	e.drawing, e.history, e.viewed = drawing{}, newHistoryList(), 0
+	e.broken, e.problem = false, ""
+	if err := e.open(ctx); err != nil {
+		e.breakDown(err)
 		return "", err
 	}
-	field.Set("value", "")
-	return fmt.Sprintf("Tagged v%d.", e.latest().version), nil
-}
-
-func (e *editor) saved(err error) (string, error) {
-	return fmt.Sprintf("Saved v%d.", e.latest().version), err
+	return "The old drawing is deleted.", nil
 }

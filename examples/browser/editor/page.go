@@ -3,15 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"image"
 	"math"
-	"slices"
 	"syscall/js"
 )
-
-// listedRevisions bounds the history list. Tagged revisions are listed however old they are.
-const listedRevisions = 100
 
 var document = js.Global().Get("document")
 
@@ -26,20 +23,81 @@ func fromTemplate(id string) js.Value {
 // setText is how all text reaches the page, so none is ever read as HTML.
 func setText(element js.Value, text string) { element.Set("textContent", text) }
 
-func showStatus(text string) {
-	setText(byID("status"), text)
-	byID("status").Set("className", "")
+// show brings the page up to date.
+func (e *editor) show() {
+	if _, found := e.find(e.viewed); !found {
+		e.viewed = 0 // It has been compacted.
+	}
+	draw(byID("canvas"), e.picture())
+	e.history.show(&e.drawing)
+	e.history.mark(cmp.Or(e.viewed, e.latest().version))
+
+	byID("easel").Get("classList").Call("toggle", "viewing", e.viewed != 0)
+	setText(byID("viewed"), fmt.Sprintf("Looking at v%d", e.viewed))
+	writers := document.Call("querySelectorAll", "[data-needs-storage]")
+	for i := range writers.Length() {
+		writers.Index(i).Set("disabled", e.broken)
+	}
+
+	switch {
+	case e.problem != "":
+		showStatus("problem", e.problem)
+	case len(e.jobs) > 0:
+		showStatus("saving", "Saving…")
+	default:
+		showStatus("ready", e.status)
+	}
 }
 
-func showProblem(text string) {
-	setText(byID("status"), text)
-	byID("status").Set("className", "problem")
+func showStatus(state, text string) {
+	status := byID("status")
+	status.Set("className", state)
+	// A screen reader speaks each change.
+	if status.Get("textContent").String() != text {
+		setText(status, text)
+	}
+}
+
+func showQuestion(q question) {
+	setText(byID("question-title"), q.title)
+	setText(byID("question-text"), q.text)
+	setText(byID("question-warning"), q.warning)
+	setText(byID("agree"), q.agree)
+	byID("question").Call("showModal")
+}
+
+// showWhetherKept calls a method of navigator.storage, and shows its answer:
+// "persisted" asks whether the browser keeps the site's data, and "persist" asks it to.
+func showWhetherKept(method string) {
+	storage := js.Global().Get("navigator").Get("storage")
+	if !storage.Truthy() || !storage.Get(method).Truthy() {
+		return
+	}
+	var answered js.Func
+	answered = js.FuncOf(func(_ js.Value, args []js.Value) any {
+		answered.Release()
+		if args[0].Truthy() {
+			setText(byID("kept"), "This browser keeps the drawing until you delete it.")
+		}
+		return nil
+	})
+	storage.Call(method).Call("then", answered)
+}
+
+func showCursor(at image.Point, picture sprite) {
+	byID("cursor").Get("style").Set("translate", fmt.Sprintf("%d%% %d%%", 100*at.X, 100*at.Y))
+	paint := "empty"
+	if index := picture[at.Y*side+at.X]; index != 0 {
+		paint = palette[index].name
+	}
+	setText(byID("position"), fmt.Sprintf("Column %d, row %d: %s", at.X+1, at.Y+1, paint))
 }
 
 func showPalette() {
 	for i, p := range palette {
 		swatch := fromTemplate("swatch")
 		swatch.Set("title", p.name)
+		swatch.Call("setAttribute", "aria-label", p.name)
 		swatch.Set("checked", i == 1)
 		swatch.Set("value", i)
 		if p.rgba != 0 {
@@ -49,9 +107,9 @@ func showPalette() {
 	}
 }
 
-func chosenPaint() uint8 {
-	return uint8(js.Global().Call("Number", find(byID("palette"), ":checked").Get("value")).Int())
-}
+func chosenPaint() uint8 { return uint8(numberIn(find(byID("palette"), ":checked"))) }
+
+func numberIn(input js.Value) int { return js.Global().Call("Number", input.Get("value")).Int() }
 
 func pixelAt(pointer js.Value) image.Point {
 	box := byID("canvas").Call("getBoundingClientRect")
@@ -67,35 +125,18 @@ func draw(canvas js.Value, s sprite) {
 	canvas.Call("getContext", "2d").Call("putImageData", picture, 0, 0)
 }
 
-func showDrawing(d *drawing) {
-	draw(byID("canvas"), d.latest().sprite)
-	setText(byID("count"), count(len(d.revisions), "event"))
-
-	tagNames := map[int64][]string{}
-	for _, tag := range d.tags {
-		tagNames[tag.Version] = append(tagNames[tag.Version], tag.Name)
-	}
-	var rows []any
-	for _, r := range slices.Backward(d.revisions) {
-		if names := tagNames[r.version]; len(rows) < listedRevisions || len(names) > 0 {
-			rows = append(rows, historyRow(r, names))
-		}
-	}
-	byID("history").Call("replaceChildren", rows...)
+func download(name, url string) {
+	link := document.Call("createElement", "a")
+	link.Set("download", name)
+	link.Set("href", url)
+	link.Call("click")
 }
 
-func historyRow(r revision, tagNames []string) js.Value {
-	row := fromTemplate("revision")
-	row.Get("classList").Call("toggle", "checkpoint", r.isCheckpoint)
-	draw(find(row, "canvas"), r.sprite)
-	setText(find(row, ".version"), fmt.Sprint("v", r.version))
-	setText(find(row, ".summary"), r.summary)
-	find(row, "button").Get("dataset").Set("value", r.version)
-	for _, name := range tagNames {
-		chip := fromTemplate("tag")
-		setText(find(chip, "bdi"), name)
-		find(chip, "button").Get("dataset").Set("value", name)
-		find(row, ".about").Call("append", chip)
-	}
-	return row
+func downloadBytes(name string, content []byte) {
+	array := js.Global().Get("Uint8Array").New(len(content))
+	js.CopyBytesToJS(array, content)
+	urls := js.Global().Get("URL")
+	url := urls.Call("createObjectURL", js.Global().Get("Blob").New([]any{array}))
+	download(name, url.String())
+	urls.Call("revokeObjectURL", url)
 }

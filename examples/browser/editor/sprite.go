@@ -3,12 +3,14 @@
 package main
 
 import (
-	"fmt"
 	"image"
 	"math"
+	"slices"
 )
 
 const side = 16
+
+var bounds = image.Rect(0, 0, side, side)
 
 type paint struct {
 	name string
@@ -30,6 +32,13 @@ type sprite [side * side]uint8
 type stroke struct {
 	Paint  uint8 `json:"paint"`
 	Pixels []int `json:"pixels"`
+}
+
+func (s sprite) isValid() bool { return int(slices.Max(s[:])) < len(palette) }
+
+func (st stroke) isValid() bool {
+	isOutside := func(pixel int) bool { return pixel < 0 || pixel >= side*side }
+	return int(st.Paint) < len(palette) && !slices.ContainsFunc(st.Pixels, isOutside)
 }
 
 func (s sprite) with(st stroke) sprite {
@@ -59,7 +68,8 @@ func (st *stroke) extend(from, to image.Point) {
 	for i := range steps + 1 {
 		along := func(length int) int { return int(math.Round(float64(length*i) / float64(steps))) }
 		p := from.Add(image.Pt(along(d.X), along(d.Y)))
-		if pixel := p.Y*side + p.X; p.In(image.Rect(0, 0, side, side)) && !painted[pixel] {
+		pixel := p.Y*side + p.X
+		if p.In(bounds) && !painted[pixel] {
 			painted[pixel] = true
 			st.Pixels = append(st.Pixels, pixel)
 		}
@@ -68,11 +78,4 @@ func (st *stroke) extend(from, to image.Point) {
 
 func (st stroke) String() string {
 	return palette[st.Paint].name + ", " + count(len(st.Pixels), "pixel")
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

@@ -26,6 +26,13 @@ func (b *Browser) Open(t *testing.T, url string) *Tab {
 	return tab
 }
 
+// For returns the same page, with methods that fail t instead.
+func (tab *Tab) For(t *testing.T) *Tab {
+	lent := *tab
+	lent.t = t
+	return &lent
+}
+
 // Close closes the tab, if it is still there.
 func (tab *Tab) Close() {
 	_ = tab.browser.call("", "Target.closeTarget", Params{"targetId": tab.target}, nil)

@@ -9,6 +9,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/daybook/daybook/cmd/daybook/internal/eventfile"
 	"github.com/daybook/daybook/core/events"
 )
 
@@ -18,7 +19,7 @@ const unreachableVersion int64 = 1 << 50
 
 // checkWhole returns the error of the first line of a file that store would
 // refuse, if no one else wrote meanwhile. It stores nothing.
-func (a *app) checkWhole(ctx context.Context, in *input, store *events.Store) error {
+func (a *app) checkWhole(ctx context.Context, in eventInput, store *events.Store) error {
 	pass := func(label string, use func([]line) error) error {
 		bar := a.startProgress(label, in.size, inBytes)
 		defer bar.stop()
@@ -63,19 +64,19 @@ func (r *rehearsal) hash(parts ...string) uint64 {
 }
 
 func (r *rehearsal) play(ctx context.Context, batch []line) error {
-	known := map[int64]error{}
+	known := map[eventfile.Place]error{}
 	if err := r.lookUpKeys(ctx, slices.DeleteFunc(slices.Clone(batch), func(l line) bool { return !hasKey(l) }), known); err != nil {
 		return err
 	}
 	var claims []claim
 	var fault error
 	for _, l := range batch {
-		err, inLog := known[l.number]
+		err, inLog := known[l.Place]
 		if !inLog {
 			claims, err = r.playLine(l, claims)
 		}
 		if err != nil {
-			fault = l.blame(err)
+			fault = l.Place.Blame(err)
 			break
 		}
 	}
@@ -86,7 +87,7 @@ func (r *rehearsal) play(ctx context.Context, batch []line) error {
 }
 
 // lookUpKeys adds to known each line whose key the log has seen: with nil for a replay, or else its error.
-func (r *rehearsal) lookUpKeys(ctx context.Context, keyed []line, known map[int64]error) error {
+func (r *rehearsal) lookUpKeys(ctx context.Context, keyed []line, known map[eventfile.Place]error) error {
 	if len(keyed) == 0 {
 		return nil
 	}
@@ -105,7 +106,7 @@ func (r *rehearsal) lookUpKeys(ctx context.Context, keyed []line, known map[int6
 		return inHalves(keyed, func(half []line) error { return r.lookUpKeys(ctx, half, known) })
 	}
 	for _, l := range keyed {
-		known[l.number] = err
+		known[l.Place] = err
 	}
 	return nil
 }
@@ -117,7 +118,7 @@ type claim struct {
 }
 
 func (c *claim) refuted(versionInLog int64) error {
-	return c.blame(&events.VersionConflictError{AssetID: c.AssetID, Expected: *c.ExpectedVersion, Actual: versionInLog + c.added})
+	return c.Place.Blame(&events.VersionConflictError{AssetID: c.AssetID, Expected: *c.ExpectedVersion, Actual: versionInLog + c.added})
 }
 
 func (r *rehearsal) playLine(l line, claims []claim) ([]claim, error) {

@@ -135,3 +135,29 @@ func TestInterruptedAppendSaysWhatItStored(t *testing.T) {
 	c.stdin = in
 	c.runContext(ctx, "append").expect(t, exitFailed, "interrupted", "stored 1 event")
 }
+
+func TestHistoryComesInWithItsOwnTimes(t *testing.T) {
+	c := newCLI(t)
+	const rows = "order_no,status,changed_at,clerk,total\n17,placed,2026-01-31 09:00:00.1239+01,ann,42.00\n"
+	appendFile := func(text string, more ...string) result {
+		return c.run(append([]string{
+			"append", c.file("orders.CSV.gz", gzipped(text)), "--keep-times", "--set", "assetType=order", "--map", "assetId=order_no",
+			"--map", "eventType=status", "--map", "createdAt=changed_at", "--map", "actor=clerk", "--map", "idempotencyKey=status",
+		}, more...)...)
+	}
+	const zoneless = "17,paid,2026-01-30 12:00:00,,\n"
+	appendFile(rows+zoneless).expect(t, exitFailed, "line 3", "--time-zone", "nothing was stored")
+	appendFile(rows, "--map", "colour=x").expect(t, exitUsage, `no field "colour"`)
+	c.wantNoDatabase()
+
+	appendFile(rows).expect(t, exitDone)
+	wantPhrases(t, appendFile(rows+zoneless, "--time-zone", "America/New_York").stdout, `"appended":1,"replayed":1`)
+	listed := c.ok("list")
+	wantPhrases(t, listed,
+		`"eventData":{"total":"42.00"},"actor":{"type":"user","id":"ann"},"createdAt":"2026-01-31T08:00:00.123Z"`,
+		`"actor":{"type":"system","source":"daybook append"},"createdAt":"2026-01-30T17:00:00Z"`)
+
+	other := newCLI(t)
+	other.piping(listed).ok("append", "--keep-times")
+	want(t, "the copy", other.ok("list"), listed)
+}

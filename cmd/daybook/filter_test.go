@@ -17,8 +17,8 @@ func TestListTakesEveryKindOfFilter(t *testing.T) {
 		"--metadata shop=x,y=z --metadata note=":  "ab1",
 		"--metadata shop=x":                       "",
 		"--since 1h --until 2999-01-01 --asset b": "b1 b2",
-		"--until 1h":                              "",
-		"--checkpoint save --type edit.x":         "a3",
+		"--until 1h":                      "",
+		"--checkpoint save --type edit.x": "a3",
 	} {
 		want(t, "list "+flags, c.listed(strings.Fields(flags)...), listed)
 	}

@@ -1,15 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // input is a command's FILE, or its standard input.
@@ -55,10 +50,9 @@ func (a *app) openInput(args []string) (*input, error) {
 	return in, nil
 }
 
-// text reads the input without its BOM, and UTF-16 as UTF-8; other bytes pass
-// unchanged, valid or not. A regular file starts afresh each time. Reads count
-// toward p, and fail once ctx ends. The caller closes it.
-func (in *input) text(ctx context.Context, p *progress) io.ReadCloser {
+// read returns the input's bytes. A regular file starts afresh each time. Reads
+// count toward p, and fail once ctx ends. The caller closes it.
+func (in *input) read(ctx context.Context, p *progress) io.ReadCloser {
 	raw := in.stream
 	if in.file != nil {
 		raw = io.NewSectionReader(in.file, 0, in.size)
@@ -67,26 +61,7 @@ func (in *input) text(ctx context.Context, p *progress) io.ReadCloser {
 	return struct {
 		io.Reader
 		io.Closer
-	}{transform.NewReader(io.TeeReader(source, p), unicode.BOMOverride(transform.Nop)), source}
-}
-
-// checkNotPacked names a file that is not text, by its first bytes, and says how command can read it.
-func checkNotPacked(start []byte, command string) error {
-	for _, format := range []struct{ magic, name, unpack string }{
-		{"\x1f\x8b", "gzip", "gzip -dc"},
-		{"\x28\xb5\x2f\xfd", "zstd", "zstd -dc"},
-		{"\xfd7zXZ", "xz", "xz -dc"},
-		{"BZh9", "bzip2", "bzip2 -dc"},
-		{"PK\x03\x04", "zip", "unzip -p"},
-	} {
-		if bytes.HasPrefix(start, []byte(format.magic)) {
-			return fmt.Errorf("it is compressed with %s; unpack it: %s FILE | daybook %s", format.name, format.unpack, command)
-		}
-	}
-	if bytes.HasPrefix(start, []byte("SQLite format 3")) {
-		return errors.New("it is a SQLite database; to copy one: daybook export --db FILE | daybook import --db URL")
-	}
-	return nil
+	}{io.TeeReader(source, p), source}
 }
 
 // interruptible returns a reader that fails once ctx ends, even while r is blocked.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/daybook/daybook/cmd/daybook/internal/eventfile"
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
@@ -195,7 +196,7 @@ func explainNotAnExport(start []byte, refusal error) error {
 	if !errors.Is(refusal, core.ErrInvalidExport) {
 		return refusal
 	}
-	if err := checkNotPacked(start, "import --db URL"); err != nil {
+	if err := eventfile.CheckNotPacked(start, "import --db URL"); err != nil {
 		return err
 	}
 	holds := func(field string) bool { return bytes.Contains(start, []byte(`"`+field+`"`)) }

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"compress/gzip"
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -67,13 +65,10 @@ func TestTheWrongKindOfInputIsNamedAndCreatesNoDatabase(t *testing.T) {
 	source := withLog(t)
 	database, err := os.ReadFile(source.db)
 	must(err)
-	one := event("a", "x", "1", "")
-	var indented bytes.Buffer
-	must(json.Indent(&indented, []byte(one), "", "  "))
 	for _, wrong := range []struct{ command, text, advice string }{
-		{"append", gzipped(one), "gzip -dc FILE | daybook append"},
-		{"append", indented.String(), "jq -c . FILE"},
-		{"append", "[" + one + "]", "jq -c '.[]' FILE"},
+		{"append", "\x28\xb5\x2f\xfd", "zstd -dc FILE | daybook append"},
+		{"append", "a,b\n1,2\n", "--input csv"},
+		{"append", `{"id":1}`, "--map"},
 		{"append", source.ok("export"), "daybook import"},
 		{"append", string(database), "daybook export --db FILE"},
 		{"import", source.ok("list"), "daybook append"},

@@ -29,9 +29,9 @@ type Event struct {
 	IdempotencyKey           string
 	Metadata                 map[string]string
 
-	// HasAssigned says that the JSON had a field that a log assigns. Those are
-	// passed over, so that an event that was read can be appended.
-	HasAssigned bool
+	// The fields that a log assigns are not checked, so that an event that was read can be appended.
+	HasPosition bool            // the JSON had eventId or eventVersion
+	CreatedAt   json.RawMessage // or nil
 }
 
 // Actor converts to an events.Actor.
@@ -67,7 +67,7 @@ func (p *Parser) Parse(text []byte) (e Event, rest []byte, err error) {
 	p.event = Event{}
 	seen, err := p.readObject("", eventFields, p.readField)
 	if err != nil {
-		return Event{}, nil, explainSyntax(text, err)
+		return Event{}, nil, ExplainSyntax(text, err)
 	}
 	for _, name := range requiredFields {
 		if !slices.Contains(seen, name) && (p.Strict || name == "eventData") {
@@ -99,8 +99,12 @@ func (p *Parser) readField(name string) error {
 		value, err := p.decoder.ReadValue()
 		e.Data = json.RawMessage(value.Clone())
 		return err
+	case "createdAt":
+		value, err := p.decoder.ReadValue()
+		e.CreatedAt = json.RawMessage(value.Clone())
+		return err
 	}
-	e.HasAssigned = true
+	e.HasPosition = true
 	return p.decoder.SkipValue()
 }
 
@@ -249,7 +253,8 @@ func unknownField(name, path string, known []string) error {
 	return fmt.Errorf("%s (the fields are %s)", unknown, strings.Join(known, ", "))
 }
 
-func explainSyntax(text []byte, err error) error {
+// ExplainSyntax words the error of a jsontext.Decoder that was reading text. Any other, or nil, is returned as it is.
+func ExplainSyntax(text []byte, err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return ErrCutShort
 	}

@@ -50,9 +50,10 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 			ExpectedVersion    *int64
 			IdempotencyKey     string
 			Metadata           map[string]string
-			HasAssigned        bool
+			HasPosition        bool
+			CreatedAt          json.RawMessage
 		}
-		want.HasAssigned = got.HasAssigned
+		want.HasPosition = got.HasPosition
 		err = json.Unmarshal([]byte(text[:len(text)-len(rest)]), &want)
 		if err != nil || !reflect.DeepEqual(got, Event(want)) {
 			t.Errorf("got %+v, and from encoding/json %+v, %v", got, want, err)

@@ -141,6 +141,8 @@ func TestARoleWithoutCreate(t *testing.T) {
 	ok(t, useAsReleased(t.Context(), s, "before"))
 	wantError(t, app.Migrate(t.Context(), core.MigrateOptions{}, tables("")...), "migration 2", "permission denied")
 
+	wantError(t, parkEvent(t, s), core.ErrNeedsMigration.Error(), "daybook migrate", "permission denied")
+
 	// The new tables get the privileges of the old, so the program needs no grant and no restart.
 	migrateAll(t, openDB(t, server.URL))
 	if left := migrateAll(t, app); len(left) > 0 {
@@ -148,6 +150,7 @@ func TestARoleWithoutCreate(t *testing.T) {
 	}
 	ok(t, useAsReleased(t.Context(), s, "after"))
 	ok(t, useAsReleased(t.Context(), mustOpenStores(t, app, false), "reopened"))
+	ok(t, parkEvent(t, s))
 	ok(t, errorOf(app.Verify(t.Context(), core.VerifyOptions{}, tables("")...)))
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
+	"github.com/daybook/daybook/core/worker"
 )
 
 var optionalIndexes = []string{"type", "time"}
@@ -46,6 +47,23 @@ func charge(ctx context.Context, s stores, id string) error {
 		ID: id, AuthorizationID: id, RequestID: id, Resource: "r", Payer: "p1", Flow: ledger.FlowAuthorization,
 		Amount: ledger.Money{Currency: "USD", Micros: 1}, Fulfillment: "running",
 	}))
+}
+
+// parkEvent runs a worker that parks the first event of the log.
+func parkEvent(t *testing.T, s stores) error { return failOnce(t, s, 1) }
+
+// failOnce runs a worker until its handler has failed once.
+func failOnce(t *testing.T, s stores, maxAttempts int) error {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	err := worker.Run(ctx, s.log, "hooks", func(context.Context, events.Event) error {
+		stop()
+		return io.EOF
+	}, worker.Options{MaxAttempts: maxAttempts})
+	if err == context.Canceled { //nolint:errorlint // Anything joined to it is a failure.
+		return nil
+	}
+	return err
 }
 
 // replicaVariable makes the test binary a program that starts, writes, migrates and writes again.

@@ -109,6 +109,22 @@ func (r release) wantShared(s stores) {
 	ok(t, errorOf(s.db.Verify(t.Context(), core.VerifyOptions{}, tables("")...)))
 }
 
+// wantRefusedOnlyOnceParked checks that the release cannot compact away what a worker has yet to handle.
+func (r release) wantRefusedOnlyOnceParked(s stores) {
+	t := r.t
+	ok(t, failOnce(t, s, 2))
+	if lag := strings.TrimSpace(r.run("", "consumers", "lag", "hooks")); lag == "0" {
+		t.Error("the release sees no lag, though the worker has an event to retry")
+	}
+	r.run("", "consumers", "delete", "hooks", "--yes")
+	ok(t, errorOf(s.db.Verify(t.Context(), core.VerifyOptions{}, tables("")...)))
+
+	ok(t, parkEvent(t, s))
+	if output, err := r.try("", "list"); err == nil || !strings.Contains(output, "format 2") {
+		t.Errorf("the release opened a log with a parked event: %v: %.200s", err, output)
+	}
+}
+
 func TestTheReleaseSharesStoresWithThisCode(t *testing.T) {
 	program := releaseProgram(t)
 	for name, copyFixture := range format1Copies {
@@ -117,7 +133,9 @@ func TestTheReleaseSharesStoresWithThisCode(t *testing.T) {
 				url := start(t)
 				s := mustOpenStores(t, openDB(t, url), false)
 				migrateAll(t, s.db)
-				release{t, program, url}.wantShared(s)
+				r := release{t, program, url}
+				r.wantShared(s)
+				r.wantRefusedOnlyOnceParked(s)
 			})
 		}
 	}

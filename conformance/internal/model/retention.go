@@ -83,6 +83,7 @@ func (s *State) ResetConsumer(_ context.Context, name string, afterID int64) err
 		return events.ErrNotFound
 	}
 	s.consumers[name] = consumer{afterID, stored(s.Now)}
+	s.forgetWorker(name)
 	return nil
 }
 
@@ -93,6 +94,7 @@ func (s *State) DeleteConsumer(_ context.Context, name string) (bool, error) {
 	}
 	_, existed := s.consumers[name]
 	delete(s.consumers, name)
+	s.forgetWorker(name)
 	return existed, nil
 }
 
@@ -159,7 +161,7 @@ func (s *State) planCompaction(o events.CompactOptions) (removable []*events.Eve
 	holders := map[string]bool{}
 	for _, e := range s.events {
 		tagged := slices.ContainsFunc(s.tags, func(t events.Tag) bool { return t.AssetID == e.AssetID && t.Version == e.Version })
-		if e.Version >= checkpoints[typedAsset(e)] || tagged || slices.Contains(o.Keep, events.Position{AssetID: e.AssetID, Version: e.Version}) {
+		if e.Version >= checkpoints[typedAsset(e)] || tagged || s.awaitsWorker(e) || slices.Contains(o.Keep, events.Position{AssetID: e.AssetID, Version: e.Version}) {
 			continue
 		}
 		held := false

@@ -29,6 +29,7 @@ type State struct {
 	keys      map[pair]*events.Event // by asset and idempotency key
 	tags      []events.Tag           // in order of creation
 	consumers map[string]consumer
+	setbacks  map[pair]setback // by worker and asset
 
 	authorizations map[string]*ledger.Authorization
 	charges        map[string]*charge
@@ -42,7 +43,7 @@ type pair struct{ scope, name string }
 // New returns empty stores.
 func New(now time.Time) *State {
 	return &State{
-		Now: now, keys: map[pair]*events.Event{}, consumers: map[string]consumer{},
+		Now: now, keys: map[pair]*events.Event{}, consumers: map[string]consumer{}, setbacks: map[pair]setback{},
 		authorizations: map[string]*ledger.Authorization{}, charges: map[string]*charge{}, claims: map[pair]time.Time{},
 		grants: map[string]ledger.Grant{}, revoked: map[string]time.Time{},
 	}
@@ -55,13 +56,14 @@ func (s *State) Clone() *State {
 	c.keys, c.consumers = maps.Clone(s.keys), maps.Clone(s.consumers)
 	c.authorizations, c.charges, c.claims = maps.Clone(s.authorizations), maps.Clone(s.charges), maps.Clone(s.claims)
 	c.grants, c.revoked = maps.Clone(s.grants), maps.Clone(s.revoked)
+	c.setbacks = maps.Clone(s.setbacks)
 	return &c
 }
 
 // Equal reports whether the two hold the same records.
 func (s *State) Equal(o *State) bool {
 	return s.lastID == o.lastID && slices.Equal(s.tags, o.tags) &&
-		maps.Equal(s.consumers, o.consumers) && maps.Equal(s.claims, o.claims) &&
+		maps.Equal(s.consumers, o.consumers) && maps.Equal(s.setbacks, o.setbacks) && maps.Equal(s.claims, o.claims) &&
 		maps.Equal(s.grants, o.grants) && maps.Equal(s.revoked, o.revoked) &&
 		slices.EqualFunc(s.events, o.events, same) && maps.EqualFunc(s.keys, o.keys, same) &&
 		maps.EqualFunc(s.authorizations, o.authorizations, same) && maps.EqualFunc(s.charges, o.charges, same)

@@ -90,6 +90,14 @@ func (db *DB) Transact(ctx context.Context, batch []driver.Statement) (_ []drive
 	return db.engine().Transact(ctx, checked)
 }
 
+// WithConfirmedReads returns a context under which a read answers only with what
+// a failover cannot lose. Use it for a read that you will act on outside the database.
+//
+// Under PostgreSQL's synchronous replication, a commit whose wait was cancelled is
+// visible before the standby has it. Such a read waits for the standby as a write
+// does, and takes about as long. Anywhere else it is an ordinary read.
+func WithConfirmedReads(ctx context.Context) context.Context { return engine.WithConfirmedReads(ctx) }
+
 // Dialect returns the database's dialect.
 func (db *DB) Dialect() driver.Dialect { return *db.engine().Dialect() }
 

@@ -44,6 +44,11 @@ type Dialect struct {
 	// write that needs that lock then waits apart from its group. It may be empty.
 	TryLock string
 
+	// Confirm is a statement, without parameters, after which a transaction's commit
+	// waits for the synchronous standbys even if it has written nothing. It is
+	// empty where nothing can be read before it is safe from a failover.
+	Confirm string
+
 	// Raise is an expression in which %s stands for some text. It yields NULL
 	// for NULL, and otherwise fails with a message that quotes the text. It is
 	// how a refusal aborts a batch and still gives its reason.

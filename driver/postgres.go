@@ -19,6 +19,7 @@ func Postgres() Dialect {
 			WHERE relkind IN ('r', 'p') AND pg_catalog.pg_table_is_visible(oid)`,
 		Lock:            `SELECT count(pg_advisory_xact_lock(name)) FROM unnest(CAST(? AS bigint[])) AS name`,
 		TryLock:         tryLockPostgres,
+		Confirm:         confirmPostgres,
 		Raise:           `CAST(%s AS integer)`,
 		SetBasedInserts: true,
 		WritableCTEs:    true,
@@ -41,6 +42,13 @@ const tryLockPostgres = `SELECT CAST(name AS text) FROM unnest(CAST(? AS bigint[
 		SELECT FROM generate_series(1, 200) AS try
 		WHERE CASE WHEN pg_sleep(0.001) IS NOT NULL AND try > 0 THEN pg_try_advisory_xact_lock(name) END) END
 	LIMIT 1`
+
+// confirmPostgres writes an empty message to the write-ahead log. A commit waits
+// for standbys only if its transaction has an ID and has written there; see
+// RecordTransactionCommit in PostgreSQL's xact.c.
+const confirmPostgres = `SELECT CAST(pg_catalog.pg_logical_emit_message(true, 'daybook', CAST('' AS text)) AS text)
+	WHERE CASE WHEN pg_catalog.current_setting('synchronous_standby_names') = '' OR pg_catalog.pg_is_in_recovery() THEN false
+		ELSE pg_catalog.pg_current_xact_id_if_assigned() IS NULL END`
 
 // vacuumPostgres makes dead rows' space reusable. Plain VACUUM runs beside
 // writers; it does not overwrite the rows, nor touch the write-ahead log.

@@ -160,7 +160,7 @@ func (p *payment) create(ctx context.Context, r *Request, in ledger.ChargeInput)
 		return last.Result(), err
 	}
 	// Either a claim is taken, or the ID is and its charge could not be read.
-	taken, err := b.ledger.GetCharge(ctx, in.ID)
+	taken, err := b.ledger.GetCharge(confirmed(ctx), in.ID)
 	switch {
 	case errors.Is(err, ledger.ErrNotFound):
 		return ledger.Result{}, errSpent()

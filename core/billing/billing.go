@@ -9,6 +9,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/ledger"
 )
 
@@ -60,7 +61,7 @@ func New(l *ledger.Ledger, opts Options) (*Biller, error) {
 
 // resume takes up a stored charge.
 func (b *Biller) resume(ctx context.Context, charge ledger.Charge) (*payment, error) {
-	authorization, err := b.ledger.GetAuthorization(ctx, charge.AuthorizationID)
+	authorization, err := b.ledger.GetAuthorization(confirmed(ctx), charge.AuthorizationID)
 	if err != nil {
 		return nil, err
 	}
@@ -83,3 +84,7 @@ func (b *Biller) warn(ctx context.Context, chargeID string, err error) {
 		b.logger.WarnContext(ctx, "daybook: ending a paid call", "charge", chargeID, "error", err)
 	}
 }
+
+// confirmed is for every read of the ledger. What a Biller reads, it tells a client
+// or a provider, so it must not be something that a failover could still lose.
+func confirmed(ctx context.Context) context.Context { return core.WithConfirmedReads(ctx) }

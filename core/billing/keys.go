@@ -31,7 +31,7 @@ func (b *Biller) nextAttempt(ctx context.Context, r *Request) (int, error) {
 	}
 	// An attempt that never reached the handler, as when Request.Hold refused it, breaks the row.
 	for back := 1; back <= maxFailedRuns; back++ {
-		history, err := b.ledger.History(ctx, r.attemptID(count-back))
+		history, err := b.ledger.History(confirmed(ctx), r.attemptID(count-back))
 		if err != nil {
 			return 0, err
 		}
@@ -51,7 +51,7 @@ func (b *Biller) countAttempts(ctx context.Context, r *Request) (count int, newe
 		if missing >= 0 {
 			probe = (count + missing) / 2
 		}
-		charge, err := b.ledger.GetCharge(ctx, r.attemptID(probe))
+		charge, err := b.ledger.GetCharge(confirmed(ctx), r.attemptID(probe))
 		switch {
 		case errors.Is(err, ledger.ErrNotFound):
 			missing = probe

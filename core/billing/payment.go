@@ -78,14 +78,14 @@ func (b *Biller) transition(ctx context.Context, t ledger.Transition, with []cor
 
 	// Nothing ran, because the other writes' idempotency keys were known. They were
 	// stored either by this very commit, whose first reply was lost, or by another.
-	charge, err := b.ledger.GetCharge(ctx, t.ChargeID)
+	charge, err := b.ledger.GetCharge(confirmed(ctx), t.ChargeID)
 	if err != nil {
 		return ledger.Result{}, fmt.Errorf("%w: %w", core.ErrOutcomeUnknown, err)
 	}
 	if charge.State.Fulfillment != t.To.Fulfillment {
 		return ledger.Result{}, invalidf("another commit has used the writes' idempotency keys, so nothing was written")
 	}
-	authorization, err := b.ledger.GetAuthorization(ctx, charge.AuthorizationID)
+	authorization, err := b.ledger.GetAuthorization(confirmed(ctx), charge.AuthorizationID)
 	if err != nil {
 		return ledger.Result{}, fmt.Errorf("%w: %w", core.ErrOutcomeUnknown, err)
 	}

@@ -45,7 +45,7 @@ func (p *payment) acceptPrepaid(ctx context.Context) error {
 func (b *Biller) checkUnused(ctx context.Context, r *Request) error {
 	p := b.unstored(r)
 	reference := r.Proof.Settlement.Reference
-	earlier, err := b.ledger.FindSettlement(ctx, p.authorization.ID, reference)
+	earlier, err := b.ledger.FindSettlement(confirmed(ctx), p.authorization.ID, reference)
 	switch {
 	case errors.Is(err, ledger.ErrNotFound):
 		return nil
@@ -60,7 +60,7 @@ func (b *Biller) checkUnused(ctx context.Context, r *Request) error {
 	}
 
 	// A charge ended without saying which payment it gave back. Only the provider knows whether this one is still there.
-	p.authorization, err = b.ledger.GetAuthorization(ctx, p.authorization.ID)
+	p.authorization, err = b.ledger.GetAuthorization(confirmed(ctx), p.authorization.ID)
 	if err != nil {
 		return err
 	}

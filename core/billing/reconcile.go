@@ -76,12 +76,12 @@ type reconciliation struct {
 
 // repeatReleases tells the rails of the releases that they have not answered.
 func (r *reconciliation) repeatReleases(ctx context.Context) error {
-	for reminder, err := range r.ledger.Claims(ctx, scopeUntold) {
+	for reminder, err := range r.ledger.Claims(confirmed(ctx), scopeUntold) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		chargeID := strings.TrimSuffix(reminder.Key, lateSuffix)
-		charge, err := r.ledger.GetCharge(ctx, chargeID)
+		charge, err := r.ledger.GetCharge(confirmed(ctx), chargeID)
 		if err == nil && !charge.UpdatedAt.Before(r.stillSince) {
 			continue // Its request may be telling the rail at this moment.
 		}
@@ -110,7 +110,7 @@ func (r *reconciliation) repeatRelease(ctx context.Context, charge ledger.Charge
 
 // repeatPartRefunds asks again about the partial refunds that have been pending for Age.
 func (r *reconciliation) repeatPartRefunds(ctx context.Context) error {
-	for refund, err := range r.ledger.PendingRefunds(ctx, r.stillSince) {
+	for refund, err := range r.ledger.PendingRefunds(confirmed(ctx), r.stillSince) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (r *reconciliation) repeatPartRefunds(ctx context.Context) error {
 
 // finishStill takes up the charges that have lain still for Age.
 func (r *reconciliation) finishStill(ctx context.Context) error {
-	for charge, err := range r.ledger.PendingCharges(ctx, r.stillSince) {
+	for charge, err := range r.ledger.PendingCharges(confirmed(ctx), r.stillSince) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
@@ -147,14 +147,14 @@ func (r *reconciliation) finishStill(ctx context.Context) error {
 
 // endExpiredHolds takes up the younger charges whose own hold has run out, and drops the deadlines of work that has ended.
 func (r *reconciliation) endExpiredHolds(ctx context.Context) error {
-	for hold, err := range r.ledger.Claims(ctx, scopeHold) {
+	for hold, err := range r.ledger.Claims(confirmed(ctx), scopeHold) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		if hold.ExpiresAt.After(r.ledger.Now()) {
 			continue
 		}
-		charge, err := r.ledger.GetCharge(ctx, hold.Key)
+		charge, err := r.ledger.GetCharge(confirmed(ctx), hold.Key)
 		switch {
 		case err != nil && !errors.Is(err, ledger.ErrNotFound):
 			return err
@@ -181,7 +181,7 @@ func (r *reconciliation) examine(ctx context.Context, charge ledger.Charge) erro
 	if working(charge.State) {
 		// The deadline is read after the charge. Work.Extend changes both in one commit,
 		// so an extension that this read misses makes the charge's version stale.
-		hold, err := r.ledger.GetClaim(ctx, scopeHold, charge.ID)
+		hold, err := r.ledger.GetClaim(confirmed(ctx), scopeHold, charge.ID)
 		if err != nil && !errors.Is(err, ledger.ErrNotFound) {
 			return err
 		}

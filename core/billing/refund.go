@@ -14,7 +14,7 @@ import (
 //
 // After partial refunds it returns the rest. While one is pending, the ledger refuses it as busy.
 func (b *Biller) Refund(ctx context.Context, chargeID string) (ledger.Charge, error) {
-	charge, err := b.ledger.GetCharge(ctx, chargeID)
+	charge, err := b.ledger.GetCharge(confirmed(ctx), chargeID)
 	if err != nil {
 		return charge, err
 	}

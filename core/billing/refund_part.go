@@ -51,7 +51,7 @@ type partRefunding struct {
 }
 
 func (b *Biller) resumePartRefund(ctx context.Context, chargeID string) (partRefunding, error) {
-	charge, err := b.ledger.GetCharge(ctx, chargeID)
+	charge, err := b.ledger.GetCharge(confirmed(ctx), chargeID)
 	if err != nil {
 		return partRefunding{}, err
 	}

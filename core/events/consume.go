@@ -43,7 +43,7 @@ func (s *Store) Consume(ctx context.Context, name string, handler Handler, opts 
 	if err != nil {
 		return err
 	}
-	defer s.watchConsumer(name)()
+	defer s.watchConsumer(name, false)()
 	w := s.newWaiter(opts.PollInterval, true)
 	defer w.stop()
 	for {
@@ -132,7 +132,8 @@ func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 		return c.tail.caughtUp, nil
 	}
 	c.tail = nil
-	if errors.Is(err, errCursorMoved) {
+	// A stored cursor goes back with its log, so after a rewind it is enough to start from it again.
+	if errors.Is(err, errCursorMoved) || errors.Is(err, ErrRewound) {
 		return false, nil
 	}
 	return false, err

@@ -15,8 +15,9 @@ import (
 // errCursorMoved says that another copy, a reset or a deletion got there first. The page is dropped.
 var errCursorMoved = errors.New("the consumer's cursor has moved")
 
-// cursorIsUnmoved selects the consumer's row if it is still where the page was read from.
-const cursorIsUnmoved = `name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)`
+// cursorIsUnmoved selects the consumer's row if it is still where the page was read from, and the log still has the page.
+const cursorIsUnmoved = `name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+		AND NOT ` + logIsRewound
 
 var (
 	cursorMovedSQL = catalog.Add("consume: has the cursor moved", `
@@ -78,7 +79,7 @@ func (c *consumption) newPageWrite(statements []driver.Statement, throughID int6
 	s := c.store
 	args := sqltext.Args{
 		"name": c.name, "after_id": c.cursor.afterID, "generation": c.cursor.generation,
-		"through_id": throughID, "now": s.now().UnixMilli(),
+		"through_id": throughID, "marks": markList(c.tail.marks), "now": s.now().UnixMilli(),
 	}
 	w, advanced = s.newConsumerWrite(c.name), new(bool)
 	// Without statements there is nothing to roll back, and a lost race is just an update of no row.

@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"time"
 
 	"github.com/daybook/daybook/core/internal/check"
-	"github.com/daybook/daybook/core/internal/row"
 )
 
 // Following has four parts:
 //
 //   - A tail is one follower's or consumer's place in the log. While it is behind, it reads by itself.
+//     Its marks (follow_marks.go) tell it if the log has been rewound.
 //   - A waiter (follow_wait.go) paces that follower. It sits out failures, and waits once the tail has caught up.
 //   - A feed (follow_feed.go) serves all who wait on one log of one DB. When there is news, it reads once for them all.
 //   - The engine's watcher polls all the followed logs of a DB together, and tells the feeds of other processes' writes.
@@ -29,6 +28,10 @@ type FollowOptions struct {
 	AssetID, TypePrefix string
 	PollInterval        time.Duration // default: the dialect's, or longer if the DB follows many logs
 	Filter              *Filter       // nil: no further condition
+
+	// AfterFingerprint, if set, is the [Event.Fingerprint] of the event at AfterID.
+	// If the log now has another event there, Follow ends with [ErrRewound].
+	AfterFingerprint string
 }
 
 // Follow replays the log after an ID and then stays live, for any process's
@@ -37,14 +40,24 @@ type FollowOptions struct {
 //
 // It ends by yielding an error: the context's, [ErrClosed], or one that waiting
 // will not cure. An ID that the log has not reached is [ErrCursorAhead], except
-// on a PostgreSQL standby, which may only be late.
+// on a PostgreSQL standby, which may only be late. If events that it has passed
+// are taken back, it ends with [ErrRewound].
 func (s *Store) Follow(ctx context.Context, opts FollowOptions) iter.Seq2[Event, error] {
 	f, problem := newFilter(opts.AssetID, opts.TypePrefix, opts.Filter)
-	problem = cmp.Or(problem, check.NotNegative("AfterID", opts.AfterID), check.NotNegative("poll interval", int64(opts.PollInterval)))
+	problem = cmp.Or(problem, check.NotNegative("AfterID", opts.AfterID), check.NotNegative("poll interval", int64(opts.PollInterval)), opts.checkFingerprint())
 	return s.sequence(ctx, problem, func(emit func(*Event) bool) error {
 		w := s.newWaiter(opts.PollInterval, false)
 		defer w.stop()
 		t := s.newTail(f, opts.AfterID, maxPageRows)
+		for opts.AfterFingerprint != "" {
+			err := t.startFrom(ctx, opts.AfterFingerprint)
+			if err == nil {
+				break
+			}
+			if err := w.wait(ctx, nil, err); err != nil {
+				return err
+			}
+		}
 		var e Event
 		for {
 			page, err := t.nextPage(ctx)
@@ -68,6 +81,9 @@ type tail struct {
 	cursor   int64 // every selected event up to here has been returned
 	caughtUp bool  // the last page reached the end of the log
 
+	marks []mark // for the last events that it has passed, in the order of the log
+	end   mark   // for the ID at which a filtered read ends
+
 	fed     *tailPage // the next page, if the feed has read it
 	sharing bool      // the last page came from the feed
 }
@@ -77,6 +93,7 @@ type tailPage struct {
 	events   []Event
 	shared   bool // other followers have the same events
 	cursor   int64
+	marks    []mark
 	caughtUp bool
 	err      error
 }
@@ -126,6 +143,7 @@ func (t *tail) nextPage(ctx context.Context) (tailPage, error) {
 		return tailPage{}, page.err
 	}
 	t.cursor, t.caughtUp = page.cursor, page.caughtUp
+	t.remember(&page)
 	return page, nil
 }
 
@@ -136,42 +154,29 @@ func (t *tail) read(ctx context.Context) (tailPage, error) {
 		p.idRange, p.window = idRange{afterID: t.cursor}, window{}
 		// A filter leaves gaps, so only the head can tell how far the read has got.
 		if !p.selectsAll() {
-			lastID, err := p.store.readEndBeyond(ctx, t.cursor)
-			if err != nil || lastID <= t.cursor {
-				return tailPage{cursor: t.cursor, caughtUp: true}, err
+			end, err := p.store.readEnd(ctx, t.cursor, t.marks)
+			if err != nil || end.id <= t.cursor {
+				return tailPage{cursor: t.cursor, marks: []mark{end}, caughtUp: true}, err
 			}
-			p.beforeID = lastID + 1
+			t.end, p.beforeID = end, end.id+1
 		}
 		p.done = false
 	}
 
+	p.marks = t.marks
 	events, err := p.next(ctx)
-	page := tailPage{events: events, cursor: p.afterID, caughtUp: p.done}
+	page := tailPage{events: events, cursor: p.afterID, marks: marksOf(events), caughtUp: p.done}
 	switch {
 	case err != nil || !p.done:
 	case p.beforeID > 0:
-		page.cursor = p.beforeID - 1
+		page.cursor = t.end.id
+		page.marks = append(page.marks, t.end)
 	case len(events) == 0:
-		_, err = p.store.readEndBeyond(ctx, t.cursor)
+		var end mark
+		end, err = p.store.readEnd(ctx, t.cursor, t.marks)
+		page.marks = []mark{end}
 	}
 	return page, err
-}
-
-var endOfLogSQL = catalog.Add("end of the log", `
-	SELECT last_id, {if Standbys} CAST(pg_is_in_recovery() AS INTEGER) {else} 0 {end} AS standby FROM {event_log}`)
-
-// readEndBeyond returns the log's last ID, which only on a standby may be short of the cursor.
-func (s *Store) readEndBeyond(ctx context.Context, cursor int64) (int64, error) {
-	var standby bool
-	lastID, err := selectOne(ctx, s, endOfLogSQL, nil, func(r *row.Reader) int64 {
-		lastID := r.Int()
-		standby = r.Int() != 0
-		return lastID
-	})
-	if err == nil && lastID < cursor && !standby {
-		err = fmt.Errorf("%w: it is at ID %d, and the log ends at ID %d; was the database restored or replaced?", ErrCursorAhead, cursor, lastID)
-	}
-	return lastID, err
 }
 
 // untilClosed cuts a read short when the store closes, so that a database that

@@ -53,6 +53,7 @@ type feed struct {
 type feedRequest struct {
 	filter   *filter
 	cursor   int64
+	marks    []mark
 	pageRows int
 	behind   bool  // there is more to read, even without news
 	seenNews int64 // the count from before the follower's last read
@@ -136,7 +137,7 @@ func (f *feed) signal() {
 // request asks for the page after t's cursor, once there may be one.
 func (f *feed) request(t *tail, seenNews int64) *feedRequest {
 	r := &feedRequest{
-		filter: &t.pager.filter, cursor: t.cursor, pageRows: t.pager.maxRows,
+		filter: &t.pager.filter, cursor: t.cursor, marks: t.marks, pageRows: t.pager.maxRows,
 		behind: !t.caughtUp, seenNews: seenNews, reply: make(chan feedReply, 1),
 	}
 	f.mu.Lock()
@@ -213,11 +214,12 @@ func (f *feed) serve(ctx context.Context, due []*feedRequest, seenNews int64) {
 		f.tail.pager.filter = *due[0].filter
 	}
 	f.tail.seek(due[0].cursor)
+	f.tail.marks = marksOfAll(due)
 	page, err := f.tail.read(ctx)
 	page.err, page.shared = err, len(due) > 1
 
 	// These failures may concern only some of the followers, and each finds out for itself.
-	doubtful := page.shared && (errors.Is(err, row.ErrUndecodable) || errors.Is(err, ErrCursorAhead))
+	doubtful := page.shared && (errors.Is(err, row.ErrUndecodable) || errors.Is(err, ErrCursorAhead) || errors.Is(err, ErrRewound))
 	for _, r := range due {
 		if doubtful || err == nil && page.caughtUp && r.cursor > page.cursor {
 			r.reply <- feedReply{}
@@ -226,6 +228,21 @@ func (f *feed) serve(ctx context.Context, due []*feedRequest, seenNews int64) {
 		part, cut := r.partOf(page, !sameFilter)
 		r.reply <- feedReply{page: &part, leftBehind: cut, seenNews: seenNews}
 	}
+}
+
+// marksOfAll returns the marks of the requests, each once. Followers that keep up share theirs.
+func marksOfAll(due []*feedRequest) []mark {
+	var marks []mark
+	seen := map[mark]bool{}
+	for _, r := range due {
+		for _, m := range r.marks {
+			if !seen[m] {
+				seen[m] = true
+				marks = append(marks, m)
+			}
+		}
+	}
+	return marks
 }
 
 // partOf returns what the request asks for out of a page, and whether that was more than it could take.
@@ -248,6 +265,7 @@ func (r *feedRequest) partOf(page tailPage, needsFiltering bool) (part tailPage,
 	}
 	part.events = part.events[:r.pageRows]
 	part.cursor, part.caughtUp = part.events[r.pageRows-1].ID, false
+	part.marks = marksOf(part.events)
 	return part, true
 }
 

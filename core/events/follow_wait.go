@@ -28,9 +28,10 @@ type waiter struct {
 }
 
 // probeSQL gives a value that changes when a follower has news. That includes the
-// promotion of a standby, and for a consumer, any consumer's reset or deletion.
+// promotion of a standby, a rewound log that has grown to its old length, and for a consumer, any consumer's reset or deletion.
 var probeSQL = catalog.Add("probe for news", `
 	SELECT CAST(last_id AS TEXT)
+		|| coalesce((SELECT ' ' || `+describeEvent+` FROM {events} AS m WHERE m.id = last_id), '')
 		{if Standbys} || ' ' || pg_is_in_recovery() {end}
 		{if consumer} || (SELECT ' ' || count(*) || ' ' || coalesce(sum(generation % 1000000007), 0) FROM {event_consumers}) {end}
 	FROM {event_log}`)
@@ -138,7 +139,7 @@ func (w *waiter) sitOut(ctx context.Context, failure error) error {
 }
 
 func isLasting(failure error) bool {
-	for _, kind := range []error{driver.ErrRolledBack, driver.ErrUnavailable, ErrClosed, ErrNotFound, ErrCursorAhead, row.ErrUndecodable} {
+	for _, kind := range []error{driver.ErrRolledBack, driver.ErrUnavailable, ErrClosed, ErrNotFound, ErrCursorAhead, ErrRewound, row.ErrUndecodable} {
 		if errors.Is(failure, kind) {
 			return true
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/check"
 	"github.com/daybook/daybook/core/internal/row"
 )
@@ -13,6 +14,8 @@ import (
 // GetByKey returns the event that was appended to an asset under an idempotency
 // key, or [ErrNotFound]. A key outlives its event: if that has been compacted,
 // the result has no AssetType, Type or Data.
+//
+// Like a replay, it answers only with what a failover cannot lose; see [core.WithConfirmedReads].
 func (s *Store) GetByKey(ctx context.Context, assetID, key string) (_ Event, err error) {
 	ctx, observed := s.observe(ctx, "events.GetByKey")
 	defer observed.End(&err)
@@ -22,7 +25,7 @@ func (s *Store) GetByKey(ctx context.Context, assetID, key string) (_ Event, err
 	}
 	// A stored key is what the rule would refuse an input for.
 	probe := &draft{event: Event{AssetID: assetID}, expected: noVersion, key: key}
-	rows, err := s.selectRows(ctx, refusalsSQL, inputList([]*draft{probe}))
+	rows, err := s.selectRows(core.WithConfirmedReads(ctx), refusalsSQL, inputList([]*draft{probe}))
 	if err != nil {
 		return Event{}, err
 	}

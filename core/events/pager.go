@@ -37,6 +37,7 @@ type pager struct {
 	rows    int    // in the next page
 	maxRows int
 	done    bool
+	marks   []mark // of a tail; a page is empty unless they hold
 }
 
 func (s *Store) newPager(sel selection) *pager {
@@ -178,14 +179,14 @@ var pageOfLogSQL = catalog.Add("page of the log", `
 	FROM {events} AS e
 	WHERE e.id > CAST(:afterID AS BIGINT)
 		{if beforeID} AND e.id < CAST(:beforeID AS BIGINT) {end}
-		AND `+matchesFilter+`
+		AND `+matchesFilter+andMarksHold+`
 	ORDER BY e.id {if newestFirst} DESC {end}
 	LIMIT CAST(:limit AS BIGINT)`)
 
 var pageOfAssetSQL = catalog.Add("page of an asset", `
 	SELECT `+pageColumns+`
 	FROM {events} AS e
-	WHERE `+matchesFilter+withinAsset+`
+	WHERE `+matchesFilter+withinAsset+andMarksHold+`
 	ORDER BY e.version {if newestFirst} DESC {end}
 	LIMIT CAST(:limit AS BIGINT)`)
 
@@ -206,6 +207,7 @@ const withinAsset = `
 func (p *pager) selectPage(ctx context.Context, limit int) ([][]any, error) {
 	args := p.argsWithin(p.windowRange())
 	args["share"], args["limit"] = shareOfPage(limit), limit
+	args["marks"] = markList(p.marks)
 	switch {
 	case p.assetID != "":
 		return p.store.selectRows(ctx, pageOfAssetSQL, args)

@@ -219,7 +219,7 @@ var pageOfTypesSQL = catalog.Add("page of some types", ofTypes+`
 	SELECT `+pageColumns+`
 	FROM {events} AS e
 	WHERE {if ArrayLists} e.id = ANY (ARRAY(SELECT id FROM found WHERE n > 0)) {else} e.id IN (SELECT id FROM found WHERE n > 0) {end}
-		AND `+matchesFilter+`
+		AND `+matchesFilter+andMarksHold+`
 	ORDER BY e.id {if newestFirst} DESC {end}
 	LIMIT CAST(:limit AS BIGINT)`)
 

@@ -151,11 +151,6 @@ func (s *Store) selectRows(ctx context.Context, t *sqltext.Template, args sqltex
 	return rows, nil
 }
 
-// observe starts each exported method that uses the database; see engine.Engine.Observe.
-func (s *Store) observe(ctx context.Context, operation string) (context.Context, engine.ObservedCall) {
-	return s.engine.Observe(ctx, operation, string(s.prefix))
-}
-
 // newLogWrite returns a write that no append, tag or compaction step runs beside.
 func (s *Store) newLogWrite() *engine.Write {
 	w := s.engine.NewWrite()

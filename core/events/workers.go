@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/daybook/daybook/core/internal/check"
@@ -110,14 +111,29 @@ type storedWorker struct {
 	store  *Store
 	name   string
 	filter filter
+
+	// marks are those of the reader, since the lease was taken. Saves are refused unless they hold.
+	marks atomic.Pointer[[]mark]
+}
+
+func (k *storedWorker) currentMarks() []mark {
+	if marks := k.marks.Load(); marks != nil {
+		return *marks
+	}
+	return nil
 }
 
 func (k *storedWorker) Follow(ctx context.Context, afterID int64, emit func([]Event, int64) error) error {
 	w := k.store.newWaiter(0, false)
 	defer w.stop()
 	t := k.store.newTail(k.filter, afterID, maxPageRows)
+	t.marks = k.currentMarks()
 	for {
 		page, err := t.next(ctx)
+		if errors.Is(err, ErrRewound) {
+			return fmt.Errorf("%w: %w", worklog.ErrLost, err)
+		}
+		k.marks.Store(new(t.marks))
 		if err == nil && t.cursor > afterID {
 			afterID = t.cursor
 			if err := emit(page, afterID); err != nil {

@@ -81,6 +81,7 @@ var (
 func (k *storedWorker) Acquire(ctx context.Context, seen worklog.Status, holder int64, lease time.Duration) (worklog.Status, error) {
 	s := k.store
 	args := sqltext.Args{"name": k.name, "holder": holder, "lease_ms": lease.Milliseconds(), "seen_holder": seen.Holder, "seen_beat": seen.Beat}
+	k.marks.Store(nil)
 	w := k.newWrite(leaseTakenSQL, args)
 	w.Add(nil, s.bind(forgetBacklogSQL, args), s.bind(takeLeaseSQL, args))
 	return k.runForStatus(ctx, w)
@@ -100,7 +101,8 @@ var (
 	leaseLostSQL = catalog.Add("workers: is the lease lost", `
 		SELECT 'lost' WHERE NOT EXISTS (
 			SELECT 1 FROM {event_workers} AS w JOIN {event_consumers} AS c ON c.name = w.name AND c.generation = w.generation
-			WHERE w.name = :name AND w.holder = CAST(:holder AS BIGINT) AND w.beat <= CAST(:beat AS BIGINT))`)
+			WHERE w.name = :name AND w.holder = CAST(:holder AS BIGINT) AND w.beat <= CAST(:beat AS BIGINT))
+		OR `+logIsRewound)
 
 	renewLeaseSQL = catalog.Add("workers: renew the lease", `
 		UPDATE {event_workers} SET beat = CAST(:beat AS BIGINT) {if through_id}, through_id = CAST(:through_id AS BIGINT) {end}
@@ -134,7 +136,7 @@ func (k *storedWorker) Save(ctx context.Context, p worklog.Progress) (worklog.St
 		p.CaughtUp = p.CaughtUp[len(caughtUp):]
 		last := len(p.Changed)+len(p.CaughtUp) == 0
 
-		args := sqltext.Args{"name": k.name, "holder": p.Holder, "beat": p.Beat}
+		args := sqltext.Args{"name": k.name, "holder": p.Holder, "beat": p.Beat, "marks": markList(k.currentMarks())}
 		if last {
 			args["through_id"], args["cursor_id"], args["now"] = p.ThroughID, p.CursorID, s.now().UnixMilli()
 		}

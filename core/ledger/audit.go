@@ -88,7 +88,10 @@ type Discrepancy struct {
 // Audit recomputes every authorization's totals, and what is used of each grant,
 // from the charges, and checks that no charge's refunds pass what it paid. It
 // names what differs, changes nothing, and may run beside writers.
-func (l *Ledger) Audit(ctx context.Context) (AuditReport, error) {
+func (l *Ledger) Audit(ctx context.Context) (_ AuditReport, err error) {
+	ctx, observed := l.observe(ctx, "ledger.Audit")
+	defer observed.End(&err)
+
 	migrated, err := l.findFormat2Tables(ctx)
 	if err != nil {
 		return AuditReport{}, err

@@ -53,6 +53,9 @@ type Opened struct {
 // If its ID is known, created is false and the stored record comes back
 // untouched, whatever the input says. A negative limit is [ErrInvalidAmount].
 func (l *Ledger) OpenAuthorization(ctx context.Context, in AuthorizationInput) (a Authorization, created bool, err error) {
+	ctx, observed := l.observe(ctx, "ledger.OpenAuthorization")
+	defer observed.End(&err)
+
 	opened, err := l.openAuthorization(in).run(ctx, l)
 	return opened.Authorization, opened.Created, err
 }
@@ -122,13 +125,19 @@ func (l *Ledger) encodeJSON(field string, value any) (string, error) {
 }
 
 // GetAuthorization returns an authorization, or [ErrNotFound].
-func (l *Ledger) GetAuthorization(ctx context.Context, id string) (Authorization, error) {
+func (l *Ledger) GetAuthorization(ctx context.Context, id string) (_ Authorization, err error) {
+	ctx, observed := l.observe(ctx, "ledger.GetAuthorization")
+	defer observed.End(&err)
+
 	return getByID(ctx, l, "authorization", readAuthorization, getAuthorizationSQL, id, sqltext.Args{})
 }
 
 // ReplaceAuthorizationData overwrites all of an authorization's data. An unknown ID is ignored.
-func (l *Ledger) ReplaceAuthorizationData(ctx context.Context, id string, data any) error {
-	_, err := l.replaceData(id, data).run(ctx, l)
+func (l *Ledger) ReplaceAuthorizationData(ctx context.Context, id string, data any) (err error) {
+	ctx, observed := l.observe(ctx, "ledger.ReplaceAuthorizationData")
+	defer observed.End(&err)
+
+	_, err = l.replaceData(id, data).run(ctx, l)
 	return err
 }
 

@@ -39,6 +39,9 @@ const maxPurgeLocks = 200
 // new in its scope, or its last claim has expired by the ledger's clock; of
 // concurrent callers, one wins. A claim that fails does not extend the one in force.
 func (l *Ledger) Claim(ctx context.Context, scope, key string, expiresAt time.Time) (claimed bool, err error) {
+	ctx, observed := l.observe(ctx, "ledger.Claim")
+	defer observed.End(&err)
+
 	return write[bool]{invalid: checkClaim(scope, key, expiresAt), eventless: true, plan: func(a *attempt, claimed *bool) {
 		a.lock("claims", scope, key)
 		a.Add(func(results []driver.Rows) error {
@@ -73,6 +76,9 @@ func checkClaim(scope, key string, expiresAt time.Time) error {
 // PurgeClaims deletes the claims that have expired by the ledger's clock. It
 // works in steps, and returns how many it is known to have deleted, also with an error.
 func (l *Ledger) PurgeClaims(ctx context.Context) (purged int64, err error) {
+	ctx, observed := l.observe(ctx, "ledger.PurgeClaims")
+	defer observed.End(&err)
+
 	now := l.Now().UnixMilli()
 	for {
 		n, more, err := l.purgeStep(ctx, now)

@@ -125,7 +125,10 @@ type ChargeInput struct {
 //   - busy: it is single-use, and has a charge that is not released
 //   - insufficient: the amount is more than is left of its limit and grants
 //   - [ErrInvalidAmount]: it has no limit, and its totals would pass 2^63-1 micros
-func (l *Ledger) CreateCharge(ctx context.Context, in ChargeInput) (Result, error) {
+func (l *Ledger) CreateCharge(ctx context.Context, in ChargeInput) (_ Result, err error) {
+	ctx, observed := l.observe(ctx, "ledger.CreateCharge")
+	defer observed.End(&err)
+
 	return l.createCharge(in).run(ctx, l)
 }
 

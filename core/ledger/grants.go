@@ -118,6 +118,9 @@ func readGrant(r *row.Reader) Grant {
 //
 // The first grant raises the ledger to format 2.
 func (l *Ledger) Grant(ctx context.Context, in GrantInput) (g Grant, created bool, err error) {
+	ctx, observed := l.observe(ctx, "ledger.Grant")
+	defer observed.End(&err)
+
 	granted, err := l.grant(in).run(ctx, l)
 	return granted.Grant, granted.Created, err
 }
@@ -175,7 +178,10 @@ func (l *Ledger) Grants(ctx context.Context, authorizationID string) iter.Seq2[G
 // or [ErrNotFound]: what is left of its limit and of the grants that have not
 // lapsed. It is zero for one that is revoked, expired, or single-use and taken.
 // For an uncapped one it is what is left of 2^63-1 micros.
-func (l *Ledger) Available(ctx context.Context, authorizationID string) (Money, error) {
+func (l *Ledger) Available(ctx context.Context, authorizationID string) (_ Money, err error) {
+	ctx, observed := l.observe(ctx, "ledger.Available")
+	defer observed.End(&err)
+
 	migrated, err := l.findFormat2Tables(ctx)
 	if err != nil {
 		return Money{}, err

@@ -138,3 +138,8 @@ func selectAll[T any](ctx context.Context, l *Ledger, decode func(*row.Reader) T
 	decoded, err := row.All(rows, decode)
 	return decoded, ownError(err)
 }
+
+// observe starts each exported method that uses the database; see engine.Engine.Observe.
+func (l *Ledger) observe(ctx context.Context, operation string) (context.Context, engine.ObservedCall) {
+	return l.engine.Observe(ctx, operation, string(l.prefix))
+}

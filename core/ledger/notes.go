@@ -72,7 +72,10 @@ func (l *Ledger) stageClaimChange(scope, key string, statement driver.Statement,
 }
 
 // GetClaim returns a claim, expired or not, or [ErrNotFound].
-func (l *Ledger) GetClaim(ctx context.Context, scope, key string) (Claim, error) {
+func (l *Ledger) GetClaim(ctx context.Context, scope, key string) (_ Claim, err error) {
+	ctx, observed := l.observe(ctx, "ledger.GetClaim")
+	defer observed.End(&err)
+
 	if err := invalid(check.Name("scope", scope), check.Name("key", key)); err != nil {
 		return Claim{}, err
 	}
@@ -100,7 +103,10 @@ func (l *Ledger) Claims(ctx context.Context, scope string) iter.Seq2[Claim, erro
 // to, or [ErrNotFound]. That is one whose settlement has the reference. Failing that,
 // it is the newest upfront charge that has no settlement and was not rejected.
 // The search goes through all of the authorization's charges.
-func (l *Ledger) FindSettlement(ctx context.Context, authorizationID, reference string) (Charge, error) {
+func (l *Ledger) FindSettlement(ctx context.Context, authorizationID, reference string) (_ Charge, err error) {
+	ctx, observed := l.observe(ctx, "ledger.FindSettlement")
+	defer observed.End(&err)
+
 	if err := invalid(check.Name("the authorization ID", authorizationID), check.Name("the reference", reference)); err != nil {
 		return Charge{}, err
 	}

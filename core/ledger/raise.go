@@ -65,7 +65,10 @@ type RaiseInput struct {
 //   - what [Ledger.CreateCharge] would say of the difference, from revoked on, except busy
 //
 // The first raised hold raises the ledger to format 2.
-func (l *Ledger) RaiseHold(ctx context.Context, in RaiseInput) (Result, error) {
+func (l *Ledger) RaiseHold(ctx context.Context, in RaiseInput) (_ Result, err error) {
+	ctx, observed := l.observe(ctx, "ledger.RaiseHold")
+	defer observed.End(&err)
+
 	return l.raiseHold(in).run(ctx, l)
 }
 

@@ -102,7 +102,10 @@ type Spend struct {
 }
 
 // GetCharge returns a charge, or [ErrNotFound].
-func (l *Ledger) GetCharge(ctx context.Context, id string) (Charge, error) {
+func (l *Ledger) GetCharge(ctx context.Context, id string) (_ Charge, err error) {
+	ctx, observed := l.observe(ctx, "ledger.GetCharge")
+	defer observed.End(&err)
+
 	return getByID(ctx, l, "charge", readCharge, getChargeSQL, id, sqltext.Args{})
 }
 
@@ -131,7 +134,10 @@ func selectByID[T any](ctx context.Context, l *Ledger, what string, decode func(
 
 // History returns a charge's creation and each of its transitions, in order,
 // or [ErrNotFound] if there is no such charge.
-func (l *Ledger) History(ctx context.Context, chargeID string) ([]HistoryEntry, error) {
+func (l *Ledger) History(ctx context.Context, chargeID string) (_ []HistoryEntry, err error) {
+	ctx, observed := l.observe(ctx, "ledger.History")
+	defer observed.End(&err)
+
 	entries, err := selectByID(ctx, l, "charge", readHistoryEntry, historySQL, chargeID, sqltext.Args{})
 	if err == nil && entries[0].Version == 0 {
 		return []HistoryEntry{}, nil
@@ -167,7 +173,10 @@ func (l *Ledger) PendingCharges(ctx context.Context, before time.Time) iter.Seq2
 // SpendSince sums the current amounts of a payer's charges created at or after
 // a time, across authorizations. Charges in flight count; failed, released and
 // refunded ones do not. A sum above 2^63-1 micros is [ErrInvalidAmount].
-func (l *Ledger) SpendSince(ctx context.Context, payer string, since time.Time) (Spend, error) {
+func (l *Ledger) SpendSince(ctx context.Context, payer string, since time.Time) (_ Spend, err error) {
+	ctx, observed := l.observe(ctx, "ledger.SpendSince")
+	defer observed.End(&err)
+
 	if err := invalid(check.Name("payer", payer)); err != nil {
 		return Spend{}, err
 	}

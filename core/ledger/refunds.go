@@ -151,7 +151,10 @@ type RefundResult struct {
 //   - [ErrInvalidAmount]: with the refunds that are pending or succeeded, it is more than was paid
 //
 // The first partial refund raises the ledger to format 2.
-func (l *Ledger) BeginRefund(ctx context.Context, in RefundInput) (RefundResult, error) {
+func (l *Ledger) BeginRefund(ctx context.Context, in RefundInput) (_ RefundResult, err error) {
+	ctx, observed := l.observe(ctx, "ledger.BeginRefund")
+	defer observed.End(&err)
+
 	return l.beginRefund(in).run(ctx, l)
 }
 
@@ -194,7 +197,10 @@ func (l *Ledger) beginRefund(in RefundInput) write[RefundResult] {
 //
 // Once a refund has ended, the same state or pending changes nothing, and the
 // other is refused as conflict. An unknown refund is [ErrNotFound].
-func (l *Ledger) FinishRefund(ctx context.Context, in RefundOutcome) (RefundResult, error) {
+func (l *Ledger) FinishRefund(ctx context.Context, in RefundOutcome) (_ RefundResult, err error) {
+	ctx, observed := l.observe(ctx, "ledger.FinishRefund")
+	defer observed.End(&err)
+
 	return l.finishRefund(in).run(ctx, l)
 }
 
@@ -247,7 +253,10 @@ func (a *attempt) readBackRefund(about subject, args sqltext.Args, outcome *amen
 }
 
 // Refunds returns a charge's partial refunds, the oldest first, then by key. An unknown charge has none.
-func (l *Ledger) Refunds(ctx context.Context, chargeID string) ([]Refund, error) {
+func (l *Ledger) Refunds(ctx context.Context, chargeID string) (_ []Refund, err error) {
+	ctx, observed := l.observe(ctx, "ledger.Refunds")
+	defer observed.End(&err)
+
 	if err := invalid(check.Name("the charge ID", chargeID)); err != nil {
 		return nil, err
 	}

@@ -32,8 +32,11 @@ var revokedAtSQL = catalog.Add("revoked at", `
 // can be refunded. Revoking it again changes nothing; an unknown ID is [ErrNotFound].
 //
 // The first revocation raises the ledger to format 2.
-func (l *Ledger) Revoke(ctx context.Context, authorizationID string) error {
-	_, err := l.revoke(authorizationID).run(ctx, l)
+func (l *Ledger) Revoke(ctx context.Context, authorizationID string) (err error) {
+	ctx, observed := l.observe(ctx, "ledger.Revoke")
+	defer observed.End(&err)
+
+	_, err = l.revoke(authorizationID).run(ctx, l)
 	return err
 }
 
@@ -58,7 +61,10 @@ func (l *Ledger) revoke(id string) write[struct{}] {
 }
 
 // RevokedAt returns when an authorization was revoked, the zero time if it was not, or [ErrNotFound].
-func (l *Ledger) RevokedAt(ctx context.Context, authorizationID string) (time.Time, error) {
+func (l *Ledger) RevokedAt(ctx context.Context, authorizationID string) (_ time.Time, err error) {
+	ctx, observed := l.observe(ctx, "ledger.RevokedAt")
+	defer observed.End(&err)
+
 	migrated, err := l.findFormat2Tables(ctx)
 	if err != nil {
 		return time.Time{}, err

@@ -104,7 +104,10 @@ type DayTotal struct {
 // by day in UTC and then by currency. A charge counts on the day of its creation,
 // once it is paid. A refund counts on its own day, if that is within the period,
 // however old its charge is. A sum above 2^63-1 micros is [ErrInvalidAmount].
-func (l *Ledger) DailyTotals(ctx context.Context, q ChargeQuery) ([]DayTotal, error) {
+func (l *Ledger) DailyTotals(ctx context.Context, q ChargeQuery) (_ []DayTotal, err error) {
+	ctx, observed := l.observe(ctx, "ledger.DailyTotals")
+	defer observed.End(&err)
+
 	args, err := q.args()
 	if err != nil {
 		return nil, err

@@ -151,7 +151,10 @@ type Transition struct {
 //
 // A move from consumed back to reserved also fails if the authorization has
 // since taken up another currency, or if its totals would pass 2^63-1 micros.
-func (l *Ledger) TransitionCharge(ctx context.Context, in Transition) (Result, error) {
+func (l *Ledger) TransitionCharge(ctx context.Context, in Transition) (_ Result, err error) {
+	ctx, observed := l.observe(ctx, "ledger.TransitionCharge")
+	defer observed.End(&err)
+
 	return l.transitionCharge(in).run(ctx, l)
 }
 

@@ -204,6 +204,9 @@ func (a *attempt) guard(query driver.Statement, about subject) {
 			return l.refuse(verdict, about, &charge)
 		case errors.Is(err, ErrNotFound):
 			return l.refuse(verdict, about, nil)
+		case refusals[verdict].status == StatusExists:
+			// It is this read that confirms that a failover cannot lose the charge.
+			return fmt.Errorf("the commit was refused, and reading the charge that it met failed: %w", err)
 		}
 		return errors.Join(l.refuse(verdict, about, nil), err)
 	})

@@ -123,6 +123,7 @@ func Run(ctx context.Context, store *events.Store, name string, handle func(cont
 		return err
 	}
 
+	defer stored.Watch()()
 	r := &replica{Options: opts, log: log, stored: stored, handle: handle, logger: log.Logger().With("worker", name)}
 	for {
 		status, askedAt, err := r.awaitLease(ctx)
@@ -132,7 +133,7 @@ func Run(ctx context.Context, store *events.Store, name string, handle func(cont
 		err = r.work(ctx, status, askedAt)
 		switch {
 		case errors.Is(err, worklog.ErrLost):
-			r.logger.WarnContext(ctx, "daybook: the worker lost its lease, or was reset")
+			r.logger.WarnContext(ctx, "daybook: the worker lost its lease, or was reset", "cause", err)
 		case err != nil:
 			return errors.Join(ctx.Err(), fmt.Errorf("worker %q: %w", name, err))
 		}

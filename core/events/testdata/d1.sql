@@ -179,10 +179,24 @@ WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version >
 -- consume: advance the cursor
 UPDATE daybook_event_consumers SET after_id = CAST(:through_id AS BIGINT), updated_at = CAST(:now AS BIGINT)
 WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+AND NOT (1 = 0
+/* if marks */ OR EXISTS (
+	SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+	WHERE seen.start <> (
+		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+		FROM daybook_events AS m WHERE m.id = seen.id))
+OR EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS id FROM json_each(:marks)) AS seen WHERE seen.id > (SELECT last_id FROM daybook_event_log)) /* end */)
 RETURNING after_id;
 
 -- consume: has the cursor moved
-SELECT 'moved' WHERE NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT));
+SELECT 'moved' WHERE NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+AND NOT (1 = 0
+/* if marks */ OR EXISTS (
+	SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+	WHERE seen.start <> (
+		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+		FROM daybook_events AS m WHERE m.id = seen.id))
+OR EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS id FROM json_each(:marks)) AS seen WHERE seen.id > (SELECT last_id FROM daybook_event_log)) /* end */));
 
 -- consume: roll a trial back
 SELECT 'tried';
@@ -195,8 +209,10 @@ ON CONFLICT (name) DO NOTHING;
 -- consumers: delete
 DELETE FROM daybook_event_consumers WHERE name = :name RETURNING after_id;
 
--- consumers: lag
-SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind FROM daybook_event_consumers WHERE name = :name;
+-- consumers: lag and parked events
+SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind,
+	/* if worker */ (SELECT count(*) FROM daybook_event_backlog WHERE worker = :name AND error IS NOT NULL) /* else */ 0 /* end */ AS parked
+FROM daybook_event_consumers WHERE name = :name;
 
 -- consumers: list
 SELECT name, after_id, (SELECT last_id FROM daybook_event_log) - after_id AS behind, updated_at FROM daybook_event_consumers ORDER BY name;
@@ -250,7 +266,15 @@ WITH RECURSIVE found (id, n) AS (
 SELECT coalesce(max(id), 0) AS edge FROM found WHERE n > CAST(:seeks AS BIGINT);
 
 -- end of the log
-SELECT last_id,  0  AS standby FROM daybook_event_log;
+SELECT last_id,
+	 0  AS standby,
+	(SELECT CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' FROM daybook_events AS m WHERE m.id = last_id) AS description,
+	/* if marks */ coalesce((SELECT min(id) FROM (
+		SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+		WHERE seen.start <> (
+			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+			FROM daybook_events AS m WHERE m.id = seen.id)) AS replaced), 0) /* else */ 0 /* end */ AS replaced_id
+FROM daybook_event_log;
 
 -- erase 1: count each asset's events
 SELECT n, (SELECT count(*) FROM daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
@@ -377,6 +401,11 @@ WHERE (1 = 1
 	/* if beforeID */ AND e.id + 0 < CAST(:beforeID AS BIGINT) AND e.version < coalesce(
 		(SELECT version FROM daybook_events WHERE id = CAST(:beforeID AS BIGINT) AND asset_id || '' = :filterAssetID),
 		9223372036854775807) /* end */
+	/* if marks */ AND NOT EXISTS (
+		SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+		WHERE seen.start <> (
+			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+			FROM daybook_events AS m WHERE m.id = seen.id)) /* end */
 ORDER BY e.version /* if newestFirst */ DESC /* end */
 LIMIT CAST(:limit AS BIGINT);
 
@@ -416,6 +445,11 @@ WHERE  e.id IN (SELECT id FROM found WHERE n > 0)
 				SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
 				WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
 			)) IS TRUE /* end */))
+	/* if marks */ AND NOT EXISTS (
+		SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+		WHERE seen.start <> (
+			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+			FROM daybook_events AS m WHERE m.id = seen.id)) /* end */
 ORDER BY e.id /* if newestFirst */ DESC /* end */
 LIMIT CAST(:limit AS BIGINT);
 
@@ -440,11 +474,17 @@ WHERE e.id > CAST(:afterID AS BIGINT)
 				SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
 				WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
 			)) IS TRUE /* end */))
+	/* if marks */ AND NOT EXISTS (
+		SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+		WHERE seen.start <> (
+			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+			FROM daybook_events AS m WHERE m.id = seen.id)) /* end */
 ORDER BY e.id /* if newestFirst */ DESC /* end */
 LIMIT CAST(:limit AS BIGINT);
 
 -- probe for news
 SELECT CAST(last_id AS TEXT)
+	|| coalesce((SELECT ' ' || CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' FROM daybook_events AS m WHERE m.id = last_id), '')
 	/* if consumer */ || (SELECT ' ' || count(*) || ' ' || coalesce(sum(generation % 1000000007), 0) FROM daybook_event_consumers) /* end */
 FROM daybook_event_log;
 
@@ -567,7 +607,14 @@ WHERE name = :name AND holder NOT IN (0, CAST(:holder AS BIGINT))
 -- workers: is the lease lost
 SELECT 'lost' WHERE NOT EXISTS (
 	SELECT 1 FROM daybook_event_workers AS w JOIN daybook_event_consumers AS c ON c.name = w.name AND c.generation = w.generation
-	WHERE w.name = :name AND w.holder = CAST(:holder AS BIGINT) AND w.beat <= CAST(:beat AS BIGINT));
+	WHERE w.name = :name AND w.holder = CAST(:holder AS BIGINT) AND w.beat <= CAST(:beat AS BIGINT))
+OR (1 = 0
+/* if marks */ OR EXISTS (
+	SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+	WHERE seen.start <> (
+		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+		FROM daybook_events AS m WHERE m.id = seen.id))
+OR EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS id FROM json_each(:marks)) AS seen WHERE seen.id > (SELECT last_id FROM daybook_event_log)) /* end */);
 
 -- workers: move the cursor
 UPDATE daybook_event_consumers SET after_id = CAST(:cursor_id AS BIGINT), updated_at = CAST(:now AS BIGINT)

@@ -88,13 +88,14 @@ func (b *batch) assemble(raiseVerdicts bool) {
 	for _, s := range b.sections {
 		count += len(s.write.statements)
 	}
-	b.statements = make([]driver.Statement, 0, count+2)
+	b.statements = make([]driver.Statement, 0, count+3)
 	b.guardsByPosition = nil
 	if !raiseVerdicts {
 		b.guardsByPosition = map[int]*guard{}
 	}
 
 	b.addLocks(b.writes)
+	b.addConfirm(false)
 	for i := range b.sections {
 		s := &b.sections[i]
 		s.start = len(b.statements)
@@ -112,6 +113,7 @@ func (b *batch) assemble(raiseVerdicts bool) {
 			last.SharesTransaction = len(b.writes) > 1
 		}
 	}
+	b.addConfirm(true)
 }
 
 // explainFailure recognizes the errors that the batch's own guards have raised.

@@ -108,7 +108,7 @@ func replay(ctx context.Context, parts []Part) (replayed bool, err error) {
 		if part.Keyed == nil {
 			continue
 		}
-		seen, err := part.Keyed.Replay(ctx)
+		seen, err := part.Keyed.Replay(WithConfirmedReads(ctx))
 		if err != nil {
 			return false, err
 		}

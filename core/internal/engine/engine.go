@@ -55,7 +55,12 @@ func New(conn driver.Conn, dialect driver.Dialect, options Options) *Engine {
 	options.RetryTimeout = cmp.Or(options.RetryTimeout, defaultRetryTimeout)
 	dialect.StepRows = cmp.Or(dialect.StepRows, defaultStepRows)
 	dialect.PollInterval = cmp.Or(dialect.PollInterval, defaultPollInterval)
-	if standard := driver.Postgres(); dialect.Lock != standard.Lock && dialect.TryLock == standard.TryLock {
+	standard := driver.Postgres()
+	if dialect.Lock != standard.Lock && dialect.Confirm == standard.Confirm {
+		// A database without PostgreSQL's locks will not have its replication either.
+		dialect.Confirm = ""
+	}
+	if dialect.Lock != standard.Lock && dialect.TryLock == standard.TryLock {
 		// The dialect has locks of its own, which the TryLock that it inherited would not take.
 		dialect.TryLock = ""
 	}
@@ -158,6 +163,9 @@ func (e *Engine) Execute(ctx context.Context, s driver.Statement) (driver.Rows, 
 		return driver.Rows{}, err
 	}
 	s.SQL = e.rebind(s.SQL)
+	if e.mustConfirm(ctx, s) {
+		return retrying(ctx, e, true, func() (driver.Rows, error) { return e.readConfirmed(ctx, s) })
+	}
 	return retrying(ctx, e, s.ReadOnly, func() (driver.Rows, error) { return e.conn.Execute(ctx, s) })
 }
 

@@ -44,7 +44,8 @@ func (e *refusedError) Error() string { return "the write was refused: " + e.ver
 func (w *Write) explainRefusal(ctx context.Context, err error) error {
 	var refused *refusedError
 	if errors.As(err, &refused) && slices.Contains(w.guards, refused.guard) {
-		return refused.guard.explain(ctx, refused.verdict)
+		// The explanation may be that the record is stored already.
+		return refused.guard.explain(WithConfirmedReads(ctx), refused.verdict)
 	}
 	return err
 }

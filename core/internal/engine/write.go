@@ -18,6 +18,8 @@ type Write struct {
 	// Repeatable says that running the write twice is as good as running it
 	// once, so it is sent again when its outcome is unknown.
 	Repeatable bool
+	// OnlyDDL says that the write creates tables, and answers nothing about records.
+	OnlyDDL bool
 
 	engine     *Engine
 	statements []driver.Statement

@@ -121,6 +121,7 @@ func (st *State) newWrite(e *engine.Engine) *engine.Write {
 	w := e.NewWrite()
 	w.Repeatable = true
 	w.MayBlock()
+	w.OnlyDDL = true
 	w.LockNames(st.store.LockName(st.prefix))
 	return w
 }

@@ -92,7 +92,12 @@ func confirmEarlierImport(ctx context.Context, e *engine.Engine, sources []Sourc
 func holdsExactly(ctx context.Context, e *engine.Engine, sources []Source, file *reader) (bool, error) {
 	x := newExport(io.Discard, nil)
 	err := x.runInSnapshot(ctx, e, sources)
-	return err == nil && x.closing == file.closing, err
+	if err != nil || x.closing != file.closing {
+		return false, err
+	}
+	// A snapshot does not wait for a standby, and the last batch may not have reached it.
+	_, err = existing(engine.WithConfirmedReads(ctx), e, sources)
+	return err == nil, err
 }
 
 // rehearse reads all of an input that can be read again, so that a bad file leaves the target untouched.

@@ -31,7 +31,7 @@ type reader struct {
 
 	closing closing // once it has been read and checked
 
-	line  int // the number of the last one read
+	line int // the number of the last one read
 
 	dialect  *driver.Dialect // of the target
 	header   header

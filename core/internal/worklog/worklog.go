@@ -16,7 +16,7 @@ import (
 // MaxErrorBytes bounds the error that is stored with a parked event.
 const MaxErrorBytes = 1024
 
-// ErrLost says that another replica holds the lease, or that the worker was reset or deleted.
+// ErrLost says that another replica holds the lease, that the worker was reset or deleted, or that its log was rewound.
 var ErrLost = errors.New("the worker's lease is lost")
 
 // Handle is embedded in an events.Store, to which it adds no exported name.
@@ -48,6 +48,9 @@ type Log[E, F any] interface {
 
 // Worker is the stored state of one worker, and the events that its filter selects.
 type Worker[E any] interface {
+	// Watch shows the worker to the DB's Observer, until stop is called.
+	Watch() (stop func())
+
 	Status(ctx context.Context) (Status, error)
 	// Acquire gives the lease to holder if it is free, or has not been renewed since seen. Otherwise it is ErrLost.
 	Acquire(ctx context.Context, seen Status, holder int64, lease time.Duration) (Status, error)

@@ -21,6 +21,7 @@ import (
 	daybookotel "github.com/daybook/daybook/contrib/otel"
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/core/worker"
 	"github.com/daybook/daybook/dialect/d1http"
 	"github.com/daybook/daybook/dialect/sqlite"
 	"github.com/daybook/daybook/driver"
@@ -280,5 +281,32 @@ func TestD1sUsageOutlastsItsDB(t *testing.T) {
 		r.await("daybook.usage.rows_read", "db.system.name=cloudflare.d1", usage.RowsRead)
 		r.await("daybook.usage.rows_written", "db.system.name=cloudflare.d1", usage.RowsWritten)
 		r.ok(r.db.Close())
+	}
+}
+
+func TestATraceGoesOnInTheWorkerAndAParkedEventIsCounted(t *testing.T) {
+	r := newRig(t)
+	ctx, request := r.tracer.Start(t.Context(), "request")
+	in := anEvent()
+	in.Metadata = map[string]string{"mine": secret}
+	stored, err := r.store.Append(ctx, daybookotel.Inject(ctx, in))
+	r.ok(err)
+	if len(in.Metadata) != 1 || len(stored.Metadata) != 2 {
+		t.Errorf("the input has the metadata %v, and the event %v", in.Metadata, stored.Metadata)
+	}
+
+	running, stop := context.WithCancel(t.Context())
+	var workers sync.WaitGroup
+	workers.Go(func() {
+		handle := r.observer.Handler("mailer", func(context.Context, events.Event) error { panic(secret) })
+		_ = worker.Run(running, r.store, "mailer", handle, worker.Options{MaxAttempts: 1})
+	})
+	r.await("daybook.consumer.parked", "daybook.table_prefix=daybook_,messaging.consumer.group.name=mailer", 1)
+	stop()
+	workers.Wait()
+
+	span := r.lastSpan("process mailer")
+	if span.Parent().SpanID() != request.SpanContext().SpanID() || span.SpanKind() != trace.SpanKindConsumer || span.Status().Description != "panic" {
+		t.Errorf("the span has the parent %v, the kind %v and the status %v", span.Parent(), span.SpanKind(), span.Status())
 	}
 }

@@ -102,7 +102,7 @@ func consumerStopsOnFailure(t *fixture) {
 		t.wantDefinite(err)
 		t.wantNaming(err, driver.ErrRolledBack, `consumer "c", handling events 2 to 2`)
 	}
-	t.wantConsumers(s, events.Consumer{Name: "c", AfterID: 1, Lag: 1})
+	t.wantFailure(s, 1, 2, 2, "statement 2")
 	t.wantNotes(1)
 }
 
@@ -158,8 +158,8 @@ func consumerStaysLive(t *fixture) {
 	other, s := t.projectedStore(1), t.spiedStore()
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
-	// The first batch creates the consumer, and the second commits a page.
-	s.batches.next(nil, losingReply(errInjected))
+	// The first batch creates the consumer, the second stores its filter, and the third commits a page.
+	s.batches.next(nil, nil, losingReply(errInjected))
 	var seen []int64
 	t.wantErr(s.Consume(ctx, "c", t.beforePage(func(page []events.Event) error {
 		if seen = append(seen, ids(page)...); len(seen) == 3 {

@@ -10,18 +10,35 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/driver"
 )
 
 func init() { register(groupEvents, newConsumersCommand) }
 
 var errNoConsumer = errors.New("there is no consumer")
 
+type cursorReport struct {
+	Name    string `json:"name"`
+	AfterID int64  `json:"afterId"`
+}
+
 var consumerLayout = layout[events.Consumer]{
-	header: []string{"NAME", "AFTER", "LAG", "UPDATED"},
+	header: []string{"NAME", "AFTER", "LAG", "UPDATED", "FAILED ON", "ERROR"},
 	cells: func(c events.Consumer) []string {
-		return []string{c.Name, strconv.FormatInt(c.AfterID, 10), strconv.FormatInt(c.Lag, 10), formatTime(c.UpdatedAt)}
+		return []string{c.Name, strconv.FormatInt(c.AfterID, 10), strconv.FormatInt(c.Lag, 10), formatTime(c.UpdatedAt), failedOn(c), c.LastError}
 	},
 	empty: "No consumers.",
+}
+
+// failedOn names the event, or the page of events, that a consumer has failed on.
+func failedOn(c events.Consumer) string {
+	switch c.FailedToID {
+	case 0:
+		return ""
+	case c.FailedFromID:
+		return strconv.FormatInt(c.FailedToID, 10)
+	}
+	return fmt.Sprintf("%d to %d", c.FailedFromID, c.FailedToID)
 }
 
 func newConsumersCommand(a *app) *cobra.Command {
@@ -36,7 +53,7 @@ Without a command, this lists them.`,
 		Args: noSubcommand,
 		RunE: list.RunE,
 	}
-	cmd.AddCommand(list, newConsumersLagCommand(a), newConsumersResetCommand(a), newConsumersRemoveCommand(a))
+	cmd.AddCommand(list, newConsumersLagCommand(a), newConsumersResetCommand(a), newConsumersRebuildCommand(a), newConsumersWaitCommand(a), newConsumersRemoveCommand(a))
 	return cmd
 }
 
@@ -61,7 +78,7 @@ func newConsumersListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "list [NAME]",
 		Aliases: []string{"ls", "show"},
-		Short:   "Show the cursor and lag of one consumer or of all",
+		Short:   "Show the cursor, lag and failure of one consumer or of all",
 		Example: "  daybook consumers list\n  daybook consumers show search-index",
 		Args:    arguments("[NAME]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -101,7 +118,8 @@ func newConsumersResetCommand(a *app) *cobra.Command {
 		Use:   "reset NAME",
 		Short: "Move a consumer's cursor, by default to the start of the log",
 		Long: `Move a consumer's cursor, by default to the start of the log. Running copies go on
-from there. What the consumer has written stays: empty its tables before a rebuild.`,
+from there, and its next run may have another filter. What the consumer has written
+stays; 'daybook consumers rebuild' empties its tables too.`,
 		Example: `  daybook consumers reset search-index
   daybook consumers reset search-index --after 1200 --yes
   daybook consumers reset mailer --latest --create`,
@@ -132,10 +150,7 @@ from there. What the consumer has written stays: empty its tables before a rebui
 			if err := store.ResetConsumer(ctx, name, afterID); err != nil {
 				return err
 			}
-			return a.report(struct {
-				Name    string `json:"name"`
-				AfterID int64  `json:"afterId"`
-			}{name, afterID}, "The cursor of %q is now at %d.", name, afterID)
+			return a.report(cursorReport{name, afterID}, "The cursor of %q is now at %d.", name, afterID)
 		},
 	}
 	cmd.Flags().Var(natural{&afterID}, "after", "go on after this event `ID`")
@@ -143,6 +158,73 @@ from there. What the consumer has written stays: empty its tables before a rebui
 	cmd.Flags().BoolVar(&create, "create", false, "create the consumer if it does not exist")
 	cmd.MarkFlagsMutuallyExclusive("after", "latest")
 	addYesFlag(cmd, &yes)
+	return cmd
+}
+
+func newConsumersRebuildCommand(a *app) *cobra.Command {
+	var opts events.RebuildOptions
+	var statements []string
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "rebuild NAME --sql STATEMENT...",
+		Short: "Empty a consumer's tables and move its cursor to the start, in one commit",
+		Long: `Run the statements that empty a consumer's tables, and move its cursor to the start
+of the log, in one commit. Running copies need not stop: they fill the tables again.`,
+		Example: `  daybook consumers rebuild stock --sql 'DELETE FROM stock' --refuse-compacted`,
+		Args:    arguments("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, name := cmd.Context(), args[0]
+			store, _, err := a.findConsumers(ctx, args)
+			if err != nil {
+				return err
+			}
+			if err := a.confirm(ctx, yes, "Run %s, and start %q again from the first event?", count(int64(len(statements)), "statement"), name); err != nil {
+				return err
+			}
+			for _, sql := range statements {
+				opts.Statements = append(opts.Statements, driver.Statement{SQL: sql})
+			}
+			if err := store.RebuildConsumer(ctx, name, opts); err != nil {
+				return err
+			}
+			return a.report(cursorReport{Name: name}, "The cursor of %q is now at 0.", name)
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(repeated{&statements}, "sql", "a `STATEMENT` that empties one of its tables (repeatable)")
+	flags.BoolVar(&opts.RefuseCompacted, "refuse-compacted", false, "change nothing if compaction has removed events")
+	flags.Var(repeated{&opts.AssetTypes}, "asset-type", "limit --refuse-compacted to this asset `TYPE` (repeatable)")
+	addYesFlag(cmd, &yes)
+	must(cmd.MarkFlagRequired("sql"))
+	return cmd
+}
+
+func newConsumersWaitCommand(a *app) *cobra.Command {
+	var id int64
+	cmd := &cobra.Command{
+		Use:     "wait NAME",
+		Short:   "Wait until a consumer has passed an event, by default the newest",
+		Example: "  timeout 60 daybook consumers wait stock\n  daybook consumers wait stock --id 1200",
+		Args:    arguments("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, name := cmd.Context(), args[0]
+			store, found, err := a.findConsumers(ctx, args)
+			if err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("id") {
+				id = found[0].AfterID + found[0].Lag
+			}
+			stop := a.startSpinner("Waiting")
+			err = store.WaitConsumer(ctx, name, id)
+			stop()
+			if err != nil {
+				return err
+			}
+			return a.report(cursorReport{name, id}, "%q has passed event %d.", name, id)
+		},
+	}
+	cmd.Flags().Var(natural{&id}, "id", "wait for the event with this `ID`")
 	return cmd
 }
 

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -55,4 +57,39 @@ func TestVerifyRepairsTheCount(t *testing.T) {
 	c.onTerminal("n\n").run("verify", "--repair-count").expect(t, exitFailed, "lacks 2 events, but counts 1")
 	c.onTerminal("y\n").run("verify", "--repair-count").expect(t, exitDone, "from 1 to 2")
 	c.ok("export")
+}
+
+func TestConsumersShowFailuresAndAreRebuilt(t *testing.T) {
+	c := withLog(t)
+	db := c.open()
+	store, err := events.Open(t.Context(), db, events.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = store.CatchUp(t.Context(), "stock", func(_ context.Context, page []events.Event) ([]driver.Statement, error) {
+		if page[0].ID == 3 {
+			return nil, errors.New("no such \x1b[31mitem")
+		}
+		return []driver.Statement{{SQL: "CREATE TABLE IF NOT EXISTS stock AS SELECT 1 AS level"}}, nil
+	}, events.ConsumeOptions{PageSize: 1})
+	if err == nil {
+		t.Fatal("the consumer did not fail")
+	}
+	wantPhrases(t, c.ok("consumers"), `"failedFromId":3`, `"lastError":"no such `)
+	table := c.onTerminal("").ok("consumers")
+	wantPhrases(t, table, "FAILED ON", "no such")
+	want(t, "an escape reached the terminal", strings.Contains(table, "\x1b[31m"), false)
+	want(t, "waited for", c.ok("consumers", "wait", "stock", "--id", "2"), `{"name":"stock","afterId":2}`+"\n")
+
+	rebuild := []string{"consumers", "rebuild", "stock", "--sql", "DELETE FROM stock"}
+	c.run(rebuild...).expect(t, exitUsage, "--yes")
+	c.run("consumers", "rebuild", "stock", "--sql", "DELETE FROM typo", "--yes").expect(t, exitFailed, "typo")
+	c.ok(append(rebuild, "--refuse-compacted", "--yes")...)
+	rows, err := db.Execute(t.Context(), driver.Statement{SQL: "SELECT level FROM stock"})
+	if err != nil || len(rows.Values) > 0 {
+		t.Errorf("got the rows %v and the error %v, want neither", rows.Values, err)
+	}
+	listed := decodeLines[events.Consumer](t, c.ok("consumers"))[0]
+	want(t, "cursor", listed.AfterID, 0)
+	want(t, "error", listed.LastError, "")
 }

@@ -23,8 +23,8 @@ type Handler func(ctx context.Context, page []Event) ([]driver.Statement, error)
 // ConsumeOptions configures a named consumer. The zero value handles every event.
 type ConsumeOptions struct {
 	// AssetID, TypePrefix and Filter choose what the handler sees; the cursor passes
-	// the rest. All copies of a consumer must use the same. The handler also sees the
-	// tombstone of each asset that they could select, whatever they say of other fields.
+	// the rest. The handler also sees the tombstone of each asset that they could select,
+	// whatever they say of other fields. To run with others than before is [ErrFilterChanged].
 	AssetID, TypePrefix string
 
 	PageSize     int           // the most events in one call of the handler; default 256
@@ -37,7 +37,8 @@ type ConsumeOptions struct {
 //
 // It runs until its context ends, the store closes, the consumer is deleted
 // ([ErrNotFound]), or the handler or its statements fail. The cursor then stays
-// before the page that failed.
+// before the page that failed, and [Store.Consumers] lists the failure. If the next
+// run fails there too, it commits what it can, and stops just before the event at fault.
 func (s *Store) Consume(ctx context.Context, name string, handler Handler, opts ConsumeOptions) error {
 	c, err := s.newConsumption(ctx, name, handler, opts)
 	if err != nil {
@@ -71,6 +72,9 @@ func (s *Store) CatchUp(ctx context.Context, name string, handler Handler, opts 
 	if err != nil {
 		return 0, err
 	}
+	if err := c.rereadCursor(ctx); err != nil {
+		return 0, err
+	}
 	for c.cursor.afterID < target {
 		caughtUp, err := c.step(ctx)
 		if err != nil || caughtUp {
@@ -88,11 +92,13 @@ type consumption struct {
 	opts    ConsumeOptions
 	filter  filter
 
-	cursor cursor // as this copy last knew it
+	cursor cursor // as this copy last knew it; at first, of a generation that none has
 	tail   *tail  // reads on from cursor; nil if the cursor must be read again
 
+	failedToID int64 // the last event of the page that an earlier run failed on, or 0
+
 	handled       int64
-	handlerFailed bool
+	handlerFailed bool // the run must end
 }
 
 func (s *Store) newConsumption(ctx context.Context, name string, handler Handler, opts ConsumeOptions) (*consumption, error) {
@@ -108,20 +114,15 @@ func (s *Store) newConsumption(ctx context.Context, name string, handler Handler
 	if err := s.admit(problems...); err != nil {
 		return nil, err
 	}
-	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f}, s.ensureConsumer(ctx, name, 0)
+	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f, cursor: cursor{generation: -1}}, s.ensureConsumer(ctx, name, 0)
 }
 
 // step handles at most one page.
 func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 	// The cursor is also read when idle, so that a reset or deletion is noticed.
 	if c.tail == nil || c.tail.caughtUp {
-		stored, err := untilClosed(ctx, c.store, func(ctx context.Context) (cursor, error) { return c.store.readCursor(ctx, c.name) })
-		if err != nil {
+		if err := c.rereadCursor(ctx); err != nil {
 			return false, err
-		}
-		if c.tail == nil || stored != c.cursor {
-			c.cursor = stored
-			c.tail = c.store.newTail(c.filter, stored.afterID, cmp.Or(c.opts.PageSize, defaultConsumerPage))
 		}
 	}
 	page, err := c.tail.next(ctx)
@@ -137,4 +138,23 @@ func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 		return false, nil
 	}
 	return false, err
+}
+
+// rereadCursor makes the copy go on from where the stored cursor is.
+func (c *consumption) rereadCursor(ctx context.Context) error {
+	s := c.store
+	stored, err := s.readCursor(ctx, c.name)
+	if err != nil || c.tail != nil && stored == c.cursor {
+		return err
+	}
+	if stored.generation != c.cursor.generation {
+		state, err := untilClosed(ctx, s, func(ctx context.Context) (consumerState, error) { return s.claimFilter(ctx, c.name, &c.filter) })
+		if err != nil {
+			return err
+		}
+		c.failedToID = state.failedToID
+	}
+	c.cursor = stored
+	c.tail = s.newTail(c.filter, stored.afterID, cmp.Or(c.opts.PageSize, defaultConsumerPage))
+	return nil
 }

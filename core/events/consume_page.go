@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,35 +32,94 @@ var (
 	alwaysRefuseSQL = catalog.Add("consume: roll a trial back", `SELECT 'tried'`)
 )
 
-// apply hands a page to the handler, and commits its statements together with
-// the cursor's move to throughID. The page is empty if the filter left nothing.
+// apply handles a page, and moves the cursor to throughID. The page is empty if the filter left nothing.
+//
+// If events that failed in an earlier run fail again, the cause is likely one of
+// them. The page is then halved until that event is alone, and those before it commit.
 func (c *consumption) apply(ctx context.Context, page []Event, throughID int64) error {
-	statements, err := c.statementsFor(ctx, page)
-	if err != nil {
-		c.handlerFailed = true
+	err := c.tryPage(ctx, page, throughID)
+	if err == nil {
+		c.cursor.afterID = throughID
+		c.handled += int64(len(page))
+		return c.forgetPassedFailure(ctx)
+	}
+	byHandler := errors.As(err, new(handlerError))
+	if len(page) == 0 || ctx.Err() != nil || !byHandler && !isStatementFailure(ctx, err) {
+		c.handlerFailed = byHandler
 		return c.pageError(page, throughID, err)
 	}
-	err = c.commit(ctx, statements, throughID)
-	if isStatementFailure(ctx, err) {
-		err = c.nameFailedStatement(ctx, statements, throughID, err)
+
+	if len(page) > 1 && page[0].ID <= c.failedToID {
+		half := len(page) / 2
+		if err := c.apply(ctx, page[:half], page[half-1].ID); err != nil {
+			return err
+		}
+		return c.apply(ctx, page[half:], throughID)
+	}
+	if failed, ok := errors.AsType[statementsError](err); ok {
+		err = c.nameFailedStatement(ctx, failed.statements, throughID, failed.error)
+	}
+	c.handlerFailed = true
+	c.storeFailure(ctx, page, err.Error())
+	return c.pageError(page, throughID, err)
+}
+
+// handlerError came from the handler. It ends the run, whatever it says of itself.
+type handlerError struct{ error }
+
+func (e handlerError) Unwrap() error { return e.error }
+
+// statementsError came from the commit of a handler's statements.
+type statementsError struct {
+	error
+	statements []driver.Statement
+}
+
+func (e statementsError) Unwrap() error { return e.error }
+
+// tryPage commits the handler's statements together with the cursor's move.
+func (c *consumption) tryPage(ctx context.Context, page []Event, throughID int64) error {
+	if len(page) == 0 {
+		return c.commit(ctx, nil, throughID)
+	}
+	// A panic goes on its way, but whoever lists the consumers should learn of it.
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.storeFailure(ctx, page, fmt.Sprint("panic: ", cause))
+			panic(cause)
+		}
+	}()
+
+	statements, err := c.handler(ctx, c.handlersCopy(page))
+	if err == nil {
+		statements, err = c.store.engine.CheckCallers(statements)
 	}
 	if err != nil {
-		return c.pageError(page, throughID, err)
+		return handlerError{err}
 	}
-	c.cursor.afterID = throughID
-	c.handled += int64(len(page))
+	if err := c.commit(ctx, statements, throughID); err != nil {
+		return statementsError{err, statements}
+	}
 	return nil
 }
 
-func (c *consumption) statementsFor(ctx context.Context, page []Event) ([]driver.Statement, error) {
-	if len(page) == 0 {
-		return nil, nil
+// handlersCopy keeps what a handler does to its page from changing which
+// events a failure names, or what they hold if they are handed over again.
+func (c *consumption) handlersCopy(page []Event) []Event {
+	events := slices.Clone(page)
+	if c.failedToID > 0 {
+		for i := range events {
+			events[i] = events[i].clone()
+		}
 	}
-	statements, err := c.handler(ctx, page)
-	if err != nil {
-		return nil, err
+	return events
+}
+
+func (c *consumption) cursorArgs() sqltext.Args {
+	return sqltext.Args{
+		"name": c.name, "after_id": c.cursor.afterID, "generation": c.cursor.generation,
+		"marks": markList(c.tail.marks), "now": c.store.now().UnixMilli(),
 	}
-	return c.store.engine.CheckCallers(statements)
 }
 
 func (c *consumption) commit(ctx context.Context, statements []driver.Statement, throughID int64) error {
@@ -77,10 +137,8 @@ func (c *consumption) commit(ctx context.Context, statements []driver.Statement,
 // nothing that those do to the session can misdirect the move.
 func (c *consumption) newPageWrite(statements []driver.Statement, throughID int64) (w *engine.Write, advanced *bool) {
 	s := c.store
-	args := sqltext.Args{
-		"name": c.name, "after_id": c.cursor.afterID, "generation": c.cursor.generation,
-		"through_id": throughID, "marks": markList(c.tail.marks), "now": s.now().UnixMilli(),
-	}
+	args := c.cursorArgs()
+	args["through_id"] = throughID
 	w, advanced = s.newConsumerWrite(c.name), new(bool)
 	// Without statements there is nothing to roll back, and a lost race is just an update of no row.
 	if len(statements) > 0 {
@@ -101,7 +159,7 @@ func isStatementFailure(ctx context.Context, err error) bool {
 	if ctx.Err() != nil || !errors.Is(err, driver.ErrRolledBack) {
 		return false
 	}
-	for _, other := range []error{driver.ErrRetryable, driver.ErrUnavailable, engine.ErrTooLarge, ErrClosed} {
+	for _, other := range []error{driver.ErrRetryable, driver.ErrUnavailable, errCursorMoved, ErrClosed} {
 		if errors.Is(err, other) {
 			return false
 		}
@@ -118,6 +176,9 @@ const diagnosisTimeout = 10 * time.Second
 // longest start of the page that works, and rolls each back: about eight for 256
 // statements. If they do not show the culprit, the failure stays as it is.
 func (c *consumption) nameFailedStatement(ctx context.Context, statements []driver.Statement, throughID int64, failure error) error {
+	if errors.Is(failure, engine.ErrTooLarge) {
+		return failure
+	}
 	ctx, cancel := context.WithTimeout(ctx, diagnosisTimeout)
 	defer cancel()
 	errWorked := errors.New("the statements worked")

@@ -33,36 +33,61 @@ type Consumer struct {
 	AfterID   int64     `json:"afterId"`   // it has passed every event up to this ID
 	Lag       int64     `json:"lag"`       // how many IDs the log is ahead
 	UpdatedAt time.Time `json:"updatedAt"` // when the cursor last moved
+
+	// These describe the failure that the consumer has yet to get past, and are
+	// zero if there is none. It was in one of the events from FailedFromID to FailedToID.
+	LastError    string    `json:"lastError,omitempty"`
+	FailedFromID int64     `json:"failedFromId,omitempty"`
+	FailedToID   int64     `json:"failedToId,omitempty"`
+	FailedAt     time.Time `json:"failedAt,omitzero"`
 }
 
 var listConsumersSQL = catalog.Add("consumers: list", `
-	SELECT name, after_id, (SELECT last_id FROM {event_log}) - after_id AS behind, updated_at FROM {event_consumers} ORDER BY name`)
+	SELECT cursors.name, after_id, (SELECT last_id FROM {event_log}) - after_id AS behind, updated_at
+		{if failures} , f.message, f.first_id, f.last_id, f.failed_at {end}
+	FROM {event_consumers} AS cursors
+		{if failures} LEFT JOIN {event_consumer_failures} AS f ON f.name = cursors.name AND f.last_id > after_id {end}
+	ORDER BY cursors.name`)
 
 // Consumers returns the named consumers, in the order of their names.
 func (s *Store) Consumers(ctx context.Context) (_ []Consumer, err error) {
 	ctx, observed := s.observe(ctx, "events.Consumers")
 	defer observed.End(&err)
 
-	return selectAll(ctx, s, listConsumersSQL, nil, func(r *row.Reader) Consumer {
-		return Consumer{Name: r.Text(), AfterID: r.Int(), Lag: r.Int(), UpdatedAt: r.Time()}
+	if err := s.checkOpen(); err != nil {
+		return nil, err
+	}
+	failures, err := s.hasConsumerState(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return selectAll(ctx, s, listConsumersSQL, sqltext.Args{"failures": failures}, func(r *row.Reader) Consumer {
+		c := Consumer{Name: r.Text(), AfterID: r.Int(), Lag: r.Int(), UpdatedAt: r.Time()}
+		if failures && !r.Null() {
+			c.LastError, c.FailedFromID, c.FailedToID, c.FailedAt = r.Text(), r.Int(), r.Int(), r.Time()
+		}
+		return c
 	})
 }
 
-var (
-	// Write.LockLog would take the log's lock before the consumer's. This takes it after.
-	lockLogLastSQL = catalog.Add("consumers: lock the log", `UPDATE {event_log} SET last_id = last_id`)
+var lockLogLastSQL = catalog.Add("consumers: lock the log", `UPDATE {event_log} SET last_id = last_id`)
 
-	resetConsumerSQL = catalog.Add("consumers: reset", `
-		INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
-		SELECT CAST(:name AS TEXT), CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT)
-		FROM {event_log} WHERE last_id >= CAST(:after_id AS BIGINT)
-		ON CONFLICT (name) DO UPDATE SET after_id = excluded.after_id, generation = excluded.generation, updated_at = excluded.updated_at
-		RETURNING after_id`)
-)
+// lockLogLast makes a consumer's write take the log's lock at this point. Write.LockLog would take it first.
+func (s *Store) lockLogLast(w *engine.Write) {
+	// A page that shared the transaction would run its SQL with the log locked.
+	w.RunAlone()
+	w.Add(nil, s.bind(lockLogLastSQL, nil))
+}
+
+var resetConsumerSQL = catalog.Add("consumers: reset", `
+	INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
+	VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
+	ON CONFLICT (name) DO UPDATE SET after_id = excluded.after_id, generation = excluded.generation, updated_at = excluded.updated_at`)
 
 // ResetConsumer moves a consumer's cursor, so that its next event is the first
 // after afterID, and creates the consumer if need be. Running copies continue
 // from there, and a page that they were handling is not committed.
+// It forgets the consumer's failure, and lets its next run choose another filter.
 // An ID beyond the end of the log is [ErrNotFound].
 func (s *Store) ResetConsumer(ctx context.Context, name string, afterID int64) (err error) {
 	ctx, observed := s.observe(ctx, "events.ResetConsumer")
@@ -71,17 +96,24 @@ func (s *Store) ResetConsumer(ctx context.Context, name string, afterID int64) (
 	if err := s.admit(check.Name("consumer name", name), check.NotNegative("AfterID", afterID)); err != nil {
 		return err
 	}
-	var moved bool
-	w := s.newConsumerWrite(name)
-	w.Add(func(results []driver.Rows) error {
-		moved = len(results[0].Values) > 0
-		return nil
-	}, s.bind(resetConsumerSQL, s.newCursorArgs(name, afterID)), s.bind(lockLogLastSQL, nil))
-	if err := s.runForgettingWorker(ctx, name, w); err != nil {
+	// The log never shrinks, so this needs no lock.
+	lastID, err := s.LastID(ctx)
+	if err != nil {
 		return err
 	}
-	if !moved {
+	if afterID > lastID {
 		return fmt.Errorf("%w: the log has not reached ID %d", ErrNotFound, afterID)
+	}
+	forget, err := s.forgetState(ctx, name)
+	if err != nil {
+		return err
+	}
+	w := s.newConsumerWrite(name)
+	w.Add(nil, s.bind(resetConsumerSQL, s.newCursorArgs(name, afterID)))
+	s.lockLogLast(w)
+	w.Add(nil, forget...)
+	if err := s.run(ctx, w); err != nil {
+		return err
 	}
 	s.wakeFollowers()
 	return nil
@@ -97,13 +129,18 @@ func (s *Store) DeleteConsumer(ctx context.Context, name string) (_ bool, err er
 	if err := s.admit(check.Name("consumer name", name)); err != nil {
 		return false, err
 	}
+	forget, err := s.forgetState(ctx, name)
+	if err != nil {
+		return false, err
+	}
 	var existed bool
 	w := s.newConsumerWrite(name)
 	w.Add(func(results []driver.Rows) error {
 		existed = len(results[0].Values) > 0
 		return nil
 	}, s.bind(deleteConsumerSQL, sqltext.Args{"name": name}))
-	if err := s.runForgettingWorker(ctx, name, w); err != nil {
+	w.Add(nil, forget...)
+	if err := s.run(ctx, w); err != nil {
 		return false, err
 	}
 	if existed {
@@ -112,10 +149,18 @@ func (s *Store) DeleteConsumer(ctx context.Context, name string) (_ bool, err er
 	return existed, nil
 }
 
-var createConsumerSQL = catalog.Add("consumers: create", `
-	INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
-	VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
-	ON CONFLICT (name) DO NOTHING`)
+var (
+	createConsumerSQL = catalog.Add("consumers: create", `
+		INSERT INTO {event_consumers} (name, after_id, generation, updated_at)
+		VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
+		ON CONFLICT (name) DO NOTHING`)
+
+	// Older code leaves these rows behind when it deletes a consumer. The generation says that this write created it anew.
+	dropStaleFilterSQL  = catalog.Add("consumers: drop a namesake's filter", `DELETE FROM {event_consumer_filters} WHERE `+isJustCreated)
+	dropStaleFailureSQL = catalog.Add("consumers: drop a namesake's failure", `DELETE FROM {event_consumer_failures} WHERE `+isJustCreated)
+)
+
+const isJustCreated = `name IN (SELECT name FROM {event_consumers} WHERE ` + cursorIsUnmoved + `)`
 
 // ensureConsumer creates a consumer that starts after an ID. For one that exists, it only reads.
 func (s *Store) ensureConsumer(ctx context.Context, name string, afterID int64) error {
@@ -123,8 +168,13 @@ func (s *Store) ensureConsumer(ctx context.Context, name string, afterID int64) 
 	if !errors.Is(err, ErrNotFound) {
 		return err
 	}
+	args := s.newCursorArgs(name, afterID)
 	w := s.newConsumerWrite(name)
-	w.Add(nil, s.bind(createConsumerSQL, s.newCursorArgs(name, afterID)), s.bind(lockLogLastSQL, nil))
+	w.Add(nil, s.bind(createConsumerSQL, args))
+	s.lockLogLast(w)
+	if s.migrations.Seen(consumerStateMigration) {
+		w.Add(nil, s.bind(dropStaleFilterSQL, args), s.bind(dropStaleFailureSQL, args))
+	}
 	w.Repeatable = true
 	return s.run(ctx, w)
 }
@@ -150,12 +200,14 @@ type cursor struct{ afterID, generation int64 }
 var readCursorSQL = catalog.Add("consumers: read a cursor", `SELECT after_id, generation FROM {event_consumers} WHERE name = :name`)
 
 func (s *Store) readCursor(ctx context.Context, name string) (cursor, error) {
-	found, err := selectAll(ctx, s, readCursorSQL, sqltext.Args{"name": name}, func(r *row.Reader) cursor { return cursor{r.Int(), r.Int()} })
+	found, err := untilClosed(ctx, s, func(ctx context.Context) ([]cursor, error) {
+		return selectAll(ctx, s, readCursorSQL, sqltext.Args{"name": name}, func(r *row.Reader) cursor { return cursor{r.Int(), r.Int()} })
+	})
 	if err != nil {
 		return cursor{}, err
 	}
 	if len(found) == 0 {
-		return cursor{}, fmt.Errorf("%w: consumer %q was deleted", ErrNotFound, name)
+		return cursor{}, fmt.Errorf("%w: there is no consumer %q", ErrNotFound, name)
 	}
 	return found[0], nil
 }

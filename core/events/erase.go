@@ -158,6 +158,9 @@ func (s *Store) scrub(ctx context.Context) error {
 	if s.migrations.Seen(workersMigration) {
 		erasedFrom = append(erasedFrom, s.prefix.Name("event_backlog"))
 	}
+	if s.migrations.Seen(consumerStateMigration) {
+		erasedFrom = append(erasedFrom, s.prefix.Name("event_consumer_failures"))
+	}
 	return scrub(ctx, s.engine, erasedFrom)
 }
 

@@ -34,10 +34,14 @@ var (
 		INSERT INTO {events} (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
 		SELECT (SELECT last_id FROM {event_log}) + row_number() OVER (ORDER BY n),
 			(SELECT e.version + 1 FROM {events} AS e WHERE e.asset_id = found.asset_id ORDER BY e.version DESC LIMIT 1),
-			CAST(:now AS BIGINT), CAST(:size AS BIGINT), asset_id, asset_type, CAST(:type AS TEXT),
-			CAST(:actor_type AS TEXT), CAST(:actor_name AS TEXT), CAST(:metadata AS TEXT), CAST(:data AS TEXT)
+			CAST(:now AS BIGINT), CAST(:size AS BIGINT) + CASE WHEN several THEN length(CAST(:several AS TEXT)) ELSE 0 END, asset_id, asset_type, CAST(:type AS TEXT),
+			CAST(:actor_type AS TEXT), CAST(:actor_name AS TEXT), CASE WHEN several THEN CAST(:several AS TEXT) ELSE CAST(:metadata AS TEXT) END, CAST(:data AS TEXT)
 		FROM (
-			SELECT asset_id, n, (SELECT e.asset_type FROM {events} AS e WHERE `+isErased+` ORDER BY e.version DESC LIMIT 1) AS asset_type
+			SELECT asset_id, n, (SELECT e.asset_type FROM {events} AS e WHERE `+isErased+` ORDER BY e.version DESC LIMIT 1) AS asset_type,
+				{if asset_type} 1 = 0 {else} (
+					SELECT min(e.asset_type) <> max(e.asset_type) OR count(CASE WHEN e.event_type = :type AND e.metadata = :several THEN 1 END) > 0
+					FROM {events} AS e WHERE `+isErased+`)
+				{end} AS several
 			FROM `+listedAssets+`
 		) AS found WHERE asset_type IS NOT NULL
 		RETURNING id, version, created_at, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data`)
@@ -79,6 +83,14 @@ var (
 		UPDATE {event_log} SET last_id = (SELECT max(id) FROM {events}) WHERE last_id < (SELECT max(id) FROM {events})`)
 )
 
+// severalTypesMetadata marks the tombstone of a stream that had several asset types. It has only
+// one of them itself, so a consumer that selects by asset type would otherwise miss it.
+const severalTypesMetadata = `{"severalAssetTypes":"true"}`
+
+func isTombstoneOfSeveralTypes(e *Event) bool {
+	return e.Type == TombstoneType && len(e.Metadata) == 1 && e.Metadata["severalAssetTypes"] == "true"
+}
+
 // bareDigest is the digest of no content, so every append that repeats a bare key is refused.
 var bareDigest = strings.Repeat("0", 64)
 
@@ -95,9 +107,14 @@ func (s *Store) eraseChunk(ctx context.Context, assetIDs []string, opts EraseOpt
 		assets.Add(assetID, n)
 	}
 	args := sqltext.Args{
-		"assets": assets, "asset_type": opts.AssetType, "bare_digest": bareDigest,
+		"assets": assets, "asset_type": opts.AssetType, "bare_digest": bareDigest, "several": severalTypesMetadata, "erased_message": erasedMessage,
 		"now": s.now().UnixMilli(), "type": TombstoneType, "actor_type": opts.Actor.Type, "actor_name": opts.Actor.name(),
 		"data": tombstone.data, "metadata": row.NullIfEmpty(tombstone.metadata), "size": len(tombstone.data) + len(tombstone.metadata),
+	}
+
+	// Another process may have added the consumers' failures since this one last looked.
+	if _, err := s.hasConsumerState(ctx); err != nil {
+		return nil, err
 	}
 
 	reports := make([]EraseReport, len(assetIDs))
@@ -144,6 +161,9 @@ func (s *Store) planErase(assetIDs []string, opts EraseOptions, args sqltext.Arg
 		return nil
 	}, s.bind(countErasedSQL, args), s.bind(storeTombstonesSQL, args))
 
+	if s.migrations.Seen(consumerStateMigration) {
+		w.Add(nil, s.bind(eraseFailuresSQL, args))
+	}
 	if opts.AssetType != "" && !opts.KeepKeys {
 		w.Add(nil, s.bind(deleteKeysOfTypeSQL, args))
 	}

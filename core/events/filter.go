@@ -155,7 +155,8 @@ func (f *filter) selectsAll() bool { return f.assetID == "" && f.typePrefix == "
 const matchesFilter = `(1 = 1
 			{if filterAssetID} AND e.asset_id = :filterAssetID {end}
 			{if filterAssetPrefix} AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix {end}
-			{if filterAssetTypes} AND (e.asset_type IN :filterAssetTypes(name TEXT)) IS TRUE {end}
+			{if filterAssetTypes} AND ((e.asset_type IN :filterAssetTypes(name TEXT)) IS TRUE
+				{if filterTombstone} OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes {end}) {end}
 			AND ({if filterTombstone} e.event_type = :filterTombstone OR {end} 1 = 1
 				{if filterTypePrefix} AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix {end}
 				{if filterTypes} AND (e.event_type IN :filterTypes(name TEXT)) IS TRUE {end}
@@ -182,7 +183,7 @@ func (f *filter) args() sqltext.Args {
 		args["filterAssetTypes"] = sqltext.ListOf("name", f.AssetTypes)
 	}
 	if f.tombstones {
-		args["filterTombstone"] = TombstoneType
+		args["filterTombstone"], args["filterSeveralTypes"] = TombstoneType, severalTypesMetadata
 	}
 	if f.typePrefix != "" {
 		args["filterTypePrefix"] = f.typePrefix
@@ -215,7 +216,7 @@ func (f *filter) matches(e *Event) bool {
 	switch {
 	case f.assetID != "" && e.AssetID != f.assetID,
 		!strings.HasPrefix(e.AssetID, f.AssetPrefix),
-		!allows(f.AssetTypes, e.AssetType):
+		!allows(f.AssetTypes, e.AssetType) && (!f.tombstones || !isTombstoneOfSeveralTypes(e)):
 		return false
 	case f.tombstones && e.Type == TombstoneType:
 		return true

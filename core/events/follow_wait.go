@@ -139,7 +139,9 @@ func (w *waiter) sitOut(ctx context.Context, failure error) error {
 }
 
 func isLasting(failure error) bool {
-	for _, kind := range []error{driver.ErrRolledBack, driver.ErrUnavailable, ErrClosed, ErrNotFound, ErrCursorAhead, ErrRewound, row.ErrUndecodable} {
+	for _, kind := range []error{
+		driver.ErrRolledBack, driver.ErrUnavailable, ErrClosed, ErrNotFound, ErrCursorAhead, ErrRewound, ErrFilterChanged, row.ErrUndecodable,
+	} {
 		if errors.Is(failure, kind) {
 			return true
 		}

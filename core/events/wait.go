@@ -41,6 +41,10 @@ const (
 // pollUntil calls look until it fails, or no longer says what it is waiting for.
 func (s *Store) pollUntil(ctx context.Context, look func(context.Context) (waiting string, err error)) error {
 	pause, maxPause := firstWaitPause, maxWaitPause
+	if s.engine.Paced() {
+		maxPause = s.engine.Dialect().PollInterval
+		pause = maxPause / 4
+	}
 	for {
 		waiting, err := untilClosed(ctx, s, look)
 		if err != nil || waiting == "" {

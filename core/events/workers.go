@@ -182,19 +182,6 @@ func (s *Store) forgetWorker(name string) []driver.Statement {
 	return []driver.Statement{s.bind(forgetBacklogSQL, args), s.bind(forgetWorkerSQL, args)}
 }
 
-// runForgettingWorker runs a write that resets or deletes a cursor, and removes what a
-// worker of that name has stored. Whatever a worker that is just starting leaves, the next holder of its lease removes.
-func (s *Store) runForgettingWorker(ctx context.Context, name string, w *engine.Write) error {
-	hasWorkers, err := s.migrations.Has(ctx, s.engine, workersMigration)
-	if err != nil {
-		return fmt.Errorf("events: %w", err)
-	}
-	if hasWorkers {
-		w.Add(nil, s.forgetWorker(name)...)
-	}
-	return s.run(ctx, w)
-}
-
 // isInBacklog is a condition on {events} AS c: that a worker has yet to handle it,
 // and that it is parked, behind a parked event, or not protected by the worker's cursor.
 const isInBacklog = `(

@@ -127,8 +127,14 @@ func (s *State) Erase(_ context.Context, assetID string, actor events.Actor) (ev
 	if newest == nil {
 		return events.EraseReport{}, events.ErrNotFound
 	}
+	var metadata map[string]string
+	if s.find(func(e *events.Event) bool {
+		return e.AssetID == assetID && (e.AssetType != newest.AssetType || standsForSeveralTypes(e))
+	}) != nil {
+		metadata = map[string]string{"severalAssetTypes": "true"}
+	}
 	tombstone := s.add(events.Input{
-		AssetType: newest.AssetType, AssetID: assetID, Type: "daybook.erased", Data: json.RawMessage("{}"), Actor: actor,
+		AssetType: newest.AssetType, AssetID: assetID, Type: "daybook.erased", Data: json.RawMessage("{}"), Actor: actor, Metadata: metadata,
 	})
 	before := len(s.events)
 	s.events = slices.DeleteFunc(s.events, func(e *events.Event) bool { return e.AssetID == assetID && e != tombstone })

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -30,6 +31,9 @@ func isAssetOf(e *events.Event, f *events.Filter) bool {
 
 // reachesConsumer reports whether a consumer's handler sees an event. For a tombstone, only the asset counts.
 func reachesConsumer(e *events.Event, o events.ConsumeOptions) bool {
+	if standsForSeveralTypes(e) {
+		return selects(e, o.AssetID, "") && (o.Filter == nil || strings.HasPrefix(e.AssetID, o.Filter.AssetPrefix))
+	}
 	if e.Type == events.TombstoneType {
 		return selects(e, o.AssetID, "") && isAssetOf(e, o.Filter)
 	}
@@ -47,4 +51,19 @@ func isFilter(f *events.Filter) bool {
 	}
 	return areNames(f.AssetTypes...) && areNames(f.Types...) && areOptionalNames(f.AssetPrefix) &&
 		(f.Actor == nil || isActor(*f.Actor)) && (f.Until.IsZero() || !f.Since.After(f.Until))
+}
+
+func standsForSeveralTypes(e *events.Event) bool {
+	return e.Type == events.TombstoneType && e.Metadata["severalAssetTypes"] != ""
+}
+
+// conditionsOf returns the same text for options that have the same conditions.
+func conditionsOf(o events.ConsumeOptions) string {
+	var f events.Filter
+	if o.Filter != nil {
+		f = *o.Filter
+	}
+	set := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+	return fmt.Sprintf("%q %q %q %q %q %s %s %#v %q",
+		o.AssetID, o.TypePrefix, set(f.AssetTypes), set(f.Types), f.AssetPrefix, f.Since.UTC(), f.Until.UTC(), f.Actor, f.Metadata)
 }

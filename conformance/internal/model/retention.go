@@ -61,8 +61,9 @@ func (s *State) DeleteTag(_ context.Context, assetID, name string) (bool, error)
 }
 
 type consumer struct {
-	afterID   int64
-	updatedAt time.Time
+	afterID    int64
+	updatedAt  time.Time
+	conditions string // empty until it has run
 }
 
 // Consumers is events.Store.Consumers.
@@ -82,8 +83,8 @@ func (s *State) ResetConsumer(_ context.Context, name string, afterID int64) err
 	case afterID > s.lastID:
 		return events.ErrNotFound
 	}
-	s.consumers[name] = consumer{afterID, stored(s.Now)}
 	s.forgetWorker(name)
+	s.consumers[name] = consumer{afterID: afterID, updatedAt: stored(s.Now)}
 	return nil
 }
 
@@ -105,9 +106,14 @@ func (s *State) CatchUp(ctx context.Context, name string, handler events.Handler
 	if !areNames(name) || !areOptionalNames(o.AssetID, o.TypePrefix) || !isFilter(o.Filter) || o.PageSize < 0 {
 		return 0, events.ErrInvalidInput
 	}
-	if !existed || c.afterID < s.lastID {
-		s.consumers[name] = consumer{s.lastID, stored(s.Now)}
+	if c.conditions != "" && c.conditions != conditionsOf(o) {
+		return 0, events.ErrFilterChanged
 	}
+	c.conditions = conditionsOf(o)
+	if !existed || c.afterID < s.lastID {
+		c.afterID, c.updatedAt = s.lastID, stored(s.Now)
+	}
+	s.consumers[name] = c
 	_, err := handler(ctx, page)
 	return int64(len(page)), err
 }

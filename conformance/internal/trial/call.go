@@ -82,7 +82,7 @@ type answer struct {
 }
 
 var refusals = []error{
-	events.ErrInvalidInput, events.ErrNotFound, events.ErrKeyReused,
+	events.ErrInvalidInput, events.ErrNotFound, events.ErrKeyReused, events.ErrFilterChanged,
 	ledger.ErrInvalidInput, ledger.ErrNotFound, ledger.ErrInvalidAmount, ledger.ErrCurrencyMismatch, ledger.ErrInvalidTransition,
 }
 

@@ -43,7 +43,8 @@ type cast struct {
 	// Authorizations, charges and grants are numbered. Calls go to the latest few.
 	authorizations, charges, grants int
 
-	lastInputs []events.Input
+	lastInputs   []events.Input
+	lastConsumed map[string]events.ConsumeOptions // by consumer
 }
 
 // generator draws calls that have a fair chance of succeeding in a state.
@@ -131,7 +132,7 @@ func (g *generator) drawCast() *cast {
 		pair := pick(g, lookalikes...)
 		return []string{"a", "A", pair[0], pair[1]}
 	}
-	c := &cast{assets: names(), labels: names(), ids: names()}
+	c := &cast{assets: names(), labels: names(), ids: names(), lastConsumed: map[string]events.ConsumeOptions{}}
 	for _, name := range names()[1:] {
 		c.types = append(c.types, name+"/x", "a"+name)
 	}

@@ -49,10 +49,15 @@ var eventActions = []action{
 		return call2("ResetConsumer", resultless(stores.ResetConsumer), g.consumer(), g.eventID()).writing()
 	}},
 	{2, 2, func(g *generator) call { return call1("DeleteConsumer", stores.DeleteConsumer, g.consumer()).writing() }},
-	{1, 0, func(g *generator) call {
-		return call2("CatchUp", catchUp, g.consumer(), events.ConsumeOptions{
-			AssetID: sometimes(g, 3, g.name(g.assets)), TypePrefix: g.typePrefix(), Filter: g.filter(), PageSize: pick(g, 0, 7),
-		}).writing()
+	{2, 0, func(g *generator) call {
+		// A consumer mostly runs as it did before, since another filter is refused.
+		name := g.consumer()
+		opts, ran := g.lastConsumed[name]
+		if !ran || g.oneIn(2) {
+			opts = events.ConsumeOptions{AssetID: sometimes(g, 3, g.name(g.assets)), TypePrefix: g.typePrefix(), Filter: g.filter(), PageSize: pick(g, 0, 7)}
+			g.lastConsumed[name] = opts
+		}
+		return call2("CatchUp", catchUp, name, opts).writing()
 	}},
 	{3, 4, func(g *generator) call { return call1("Compact", stores.Compact, g.compaction()).writing() }},
 	{1, 1, func(g *generator) call {

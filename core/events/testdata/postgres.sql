@@ -188,6 +188,11 @@ OR EXISTS (SELECT 1 FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[
 -- consume: roll a trial back
 SELECT 'tried';
 
+-- consumers: choose the filter
+INSERT INTO daybook_event_consumer_filters (name, conditions)
+SELECT name, CAST(:conditions AS TEXT) FROM daybook_event_consumers WHERE name = :name
+ON CONFLICT (name) DO NOTHING;
+
 -- consumers: create
 INSERT INTO daybook_event_consumers (name, after_id, generation, updated_at)
 VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
@@ -200,22 +205,69 @@ DELETE FROM daybook_event_consumers WHERE name = :name RETURNING after_id;
 SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind,
 	/* if worker */ (SELECT count(*) FROM daybook_event_backlog WHERE worker = :name AND error IS NOT NULL) /* else */ 0 /* end */ AS parked
 FROM daybook_event_consumers WHERE name = :name;
+-- consumers: drop a namesake's failure
+DELETE FROM daybook_event_consumer_failures WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT));
+
+-- consumers: drop a namesake's filter
+DELETE FROM daybook_event_consumer_filters WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT));
+
+-- consumers: forget the failure
+DELETE FROM daybook_event_consumer_failures WHERE name = :name /* if passed_id */ AND last_id <= CAST(:passed_id AS BIGINT) /* end */;
+
+-- consumers: forget the filter
+DELETE FROM daybook_event_consumer_filters WHERE name = :name;
+
+-- consumers: lag
+SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind FROM daybook_event_consumers WHERE name = :name;
 
 -- consumers: list
-SELECT name, after_id, (SELECT last_id FROM daybook_event_log) - after_id AS behind, updated_at FROM daybook_event_consumers ORDER BY name;
+SELECT cursors.name, after_id, (SELECT last_id FROM daybook_event_log) - after_id AS behind, updated_at
+	/* if failures */ , f.message, f.first_id, f.last_id, f.failed_at /* end */
+FROM daybook_event_consumers AS cursors
+	/* if failures */ LEFT JOIN daybook_event_consumer_failures AS f ON f.name = cursors.name AND f.last_id > after_id /* end */
+ORDER BY cursors.name;
 
 -- consumers: lock the log
 UPDATE daybook_event_log SET last_id = last_id;
 
+-- consumers: may the rebuild commit
+SELECT CASE
+	WHEN NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)) THEN 'misdirected'
+	/* if refuse_compacted */
+	WHEN (SELECT removed FROM daybook_event_log) > 0 THEN (
+		SELECT 'compacted'
+		FROM (SELECT asset_id FROM daybook_events GROUP BY asset_id HAVING count(*) < max(version)) AS thinned CROSS JOIN daybook_events AS e
+		WHERE e.asset_id = thinned.asset_id AND e.version > 1
+			AND (SELECT c.id FROM daybook_events AS c WHERE c.asset_id = e.asset_id AND c.version = e.version - 1) IS NULL
+			AND (e.event_type <> :tombstone OR coalesce(e.metadata, :several) <> :several
+				AND EXISTS (SELECT 1 FROM daybook_events AS c WHERE c.asset_id = e.asset_id AND c.asset_type <> e.asset_type))
+			/* if asset_types */
+			AND EXISTS (SELECT 1 FROM daybook_events AS c WHERE c.asset_id = e.asset_id AND (c.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:asset_types.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE)
+			/* end */
+		LIMIT 1)
+	/* end */
+END;
+
 -- consumers: read a cursor
 SELECT after_id, generation FROM daybook_event_consumers WHERE name = :name;
 
+-- consumers: read the state
+SELECT coalesce((SELECT conditions FROM daybook_event_consumer_filters WHERE name = :name), '') AS conditions,
+	coalesce((SELECT last_id FROM daybook_event_consumer_failures WHERE name = :name), 0) AS failed_to_id;
+
 -- consumers: reset
 INSERT INTO daybook_event_consumers (name, after_id, generation, updated_at)
-SELECT CAST(:name AS TEXT), CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT)
-FROM daybook_event_log WHERE last_id >= CAST(:after_id AS BIGINT)
-ON CONFLICT (name) DO UPDATE SET after_id = excluded.after_id, generation = excluded.generation, updated_at = excluded.updated_at
-RETURNING after_id;
+VALUES (:name, CAST(:after_id AS BIGINT), CAST(:generation AS BIGINT), CAST(:now AS BIGINT))
+ON CONFLICT (name) DO UPDATE SET after_id = excluded.after_id, generation = excluded.generation, updated_at = excluded.updated_at;
+
+-- consumers: store a failure
+INSERT INTO daybook_event_consumer_failures (name, first_id, last_id, failed_at, message)
+SELECT name, CAST(:first_id AS BIGINT), CAST(:last_id AS BIGINT), CAST(:now AS BIGINT),
+	CASE WHEN (SELECT count(*) FROM (SELECT * FROM (SELECT unnest(CAST(:page.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS page CROSS JOIN daybook_events AS e WHERE e.id = page.id) = CAST(:events AS BIGINT)
+		THEN CAST(:message AS TEXT) ELSE CAST(:erased_message AS TEXT) END
+FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+ON CONFLICT (name) DO UPDATE
+SET first_id = excluded.first_id, last_id = excluded.last_id, failed_at = excluded.failed_at, message = excluded.message;
 
 -- count the events that exist
 SELECT count(*) AS existing FROM (SELECT * FROM (SELECT unnest(CAST(:wanted.id AS BIGINT[])) AS id) AS bound WHERE id + 0 = id) AS wanted CROSS JOIN daybook_events AS e WHERE e.id = wanted.id;
@@ -272,11 +324,16 @@ FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id
 INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
 SELECT (SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n),
 	(SELECT e.version + 1 FROM daybook_events AS e WHERE e.asset_id = found.asset_id ORDER BY e.version DESC LIMIT 1),
-	CAST(:now AS BIGINT), CAST(:size AS BIGINT), asset_id, asset_type, CAST(:type AS TEXT),
-	CAST(:actor_type AS TEXT), CAST(:actor_name AS TEXT), CAST(:metadata AS TEXT), CAST(:data AS TEXT)
+	CAST(:now AS BIGINT), CAST(:size AS BIGINT) + CASE WHEN several THEN length(CAST(:several AS TEXT)) ELSE 0 END, asset_id, asset_type, CAST(:type AS TEXT),
+	CAST(:actor_type AS TEXT), CAST(:actor_name AS TEXT), CASE WHEN several THEN CAST(:several AS TEXT) ELSE CAST(:metadata AS TEXT) END, CAST(:data AS TEXT)
 FROM (
 	SELECT asset_id, n, (SELECT e.asset_type FROM daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
-	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */ ORDER BY e.version DESC LIMIT 1) AS asset_type
+	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */ ORDER BY e.version DESC LIMIT 1) AS asset_type,
+		/* if asset_type */ 1 = 0 /* else */ (
+			SELECT min(e.asset_type) <> max(e.asset_type) OR count(CASE WHEN e.event_type = :type AND e.metadata = :several THEN 1 END) > 0
+			FROM daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
+	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */)
+		/* end */ AS several
 	FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed
 ) AS found WHERE asset_type IS NOT NULL
 RETURNING id, version, created_at, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data;
@@ -319,6 +376,12 @@ UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events) WHER
 -- erase: asset types of a stream
 SELECT DISTINCT asset_type FROM daybook_events WHERE asset_id = :asset ORDER BY asset_type;
 
+-- erase: blank the errors that may quote the events
+UPDATE daybook_event_consumer_failures AS f SET message = :erased_message
+WHERE EXISTS (SELECT 1 FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed CROSS JOIN daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
+	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */ AND e.id + 0 BETWEEN f.first_id AND f.last_id)
+	OR NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = f.name AND after_id < f.last_id);
+
 -- get
 SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
 	CASE WHEN e.size <= CAST(:share AS BIGINT) THEN e.metadata END AS metadata,
@@ -330,7 +393,8 @@ SELECT CAST(e.id AS TEXT) FROM daybook_events AS e
 WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
 	/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
 	/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-	/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+	/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE
+		/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 	AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 		/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
 		/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
@@ -369,7 +433,8 @@ FROM daybook_events AS e
 WHERE (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE
+			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
 			/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
@@ -421,7 +486,8 @@ WHERE  e.id = ANY (ARRAY(SELECT id FROM found WHERE n > 0))
 	AND (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE
+			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
 			/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
@@ -450,7 +516,8 @@ WHERE e.id > CAST(:afterID AS BIGINT)
 	AND (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE
+			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
 			/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
@@ -618,7 +685,8 @@ WITH stretches AS MATERIALIZED (
 SELECT stretches.n, e.id, e.version, e.size, CASE WHEN (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */
+		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT * FROM (SELECT unnest(CAST(:filterAssetTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE
+			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
 			/* if filterTypes */ AND (e.event_type IN (SELECT * FROM (SELECT unnest(CAST(:filterTypes.name AS TEXT[])) AS name) AS bound WHERE name || '' = name)) IS TRUE /* end */

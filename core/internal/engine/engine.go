@@ -121,7 +121,7 @@ func (e *Engine) Run(ctx context.Context, w *Write) error {
 	if e.inTx {
 		err = e.runInTx(ctx, w)
 	} else {
-		w.runsAlone = len(w.callersSQL) > 0 && !e.canIsolate(w.callersSQL)
+		w.runsAlone = w.runsAlone || len(w.callersSQL) > 0 && !e.canIsolate(w.callersSQL)
 		err = e.queues.run(ctx, w)
 	}
 	if err == nil {

@@ -78,6 +78,9 @@ func (w *Write) LockNames(names ...string) { w.names = append(w.names, names...)
 // declared, as DDL can. It then queues apart from writes that lock other names.
 func (w *Write) MayBlock() { w.mayBlock = true }
 
+// RunAlone gives the write a transaction that it shares with no other.
+func (w *Write) RunAlone() { w.runsAlone = true }
+
 // Locks reports whether the write locks name.
 func (w *Write) Locks(name string) bool { return slices.Contains(w.names, name) }
 

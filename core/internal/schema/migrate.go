@@ -76,11 +76,14 @@ func (st *State) applyQuick(ctx context.Context, e *engine.Engine) error {
 // createFormat1 creates a new store whole, or the tables that an old one has lost.
 func (st *State) createFormat1(ctx context.Context, e *engine.Engine) error {
 	first := st.store.migrations[0]
-	statements := st.store.StatementsOf(first, e.Dialect(), st.prefix)
 	if st.Absent() {
-		statements = st.store.Statements(e.Dialect(), st.prefix)
+		// If the dialect's batches are too small for the whole, the quick migrations follow one by one.
+		err := st.createOnce(ctx, e, first, st.store.Statements(e.Dialect(), st.prefix))
+		if !errors.Is(err, engine.ErrTooLarge) {
+			return err
+		}
 	}
-	return st.createOnce(ctx, e, first, statements)
+	return st.createOnce(ctx, e, first, st.store.StatementsOf(first, e.Dialect(), st.prefix))
 }
 
 // apply applies a quick migration to an existing store, in one transaction.

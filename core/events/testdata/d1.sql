@@ -214,15 +214,25 @@ ON CONFLICT (name) DO NOTHING;
 -- consumers: delete
 DELETE FROM daybook_event_consumers WHERE name = :name RETURNING after_id;
 
--- consumers: lag and parked events
-SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind,
-	/* if worker */ (SELECT count(*) FROM daybook_event_backlog WHERE worker = :name AND error IS NOT NULL) /* else */ 0 /* end */ AS parked
-FROM daybook_event_consumers WHERE name = :name;
 -- consumers: drop a namesake's failure
-DELETE FROM daybook_event_consumer_failures WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT));
+DELETE FROM daybook_event_consumer_failures WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+		AND NOT (1 = 0
+		/* if marks */ OR EXISTS (
+			SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+			WHERE seen.start <> (
+				SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+				FROM daybook_events AS m WHERE m.id = seen.id))
+		OR EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS id FROM json_each(:marks)) AS seen WHERE seen.id > (SELECT last_id FROM daybook_event_log)) /* end */));
 
 -- consumers: drop a namesake's filter
-DELETE FROM daybook_event_consumer_filters WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT));
+DELETE FROM daybook_event_consumer_filters WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+		AND NOT (1 = 0
+		/* if marks */ OR EXISTS (
+			SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+			WHERE seen.start <> (
+				SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+				FROM daybook_events AS m WHERE m.id = seen.id))
+		OR EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS id FROM json_each(:marks)) AS seen WHERE seen.id > (SELECT last_id FROM daybook_event_log)) /* end */));
 
 -- consumers: forget the failure
 DELETE FROM daybook_event_consumer_failures WHERE name = :name /* if passed_id */ AND last_id <= CAST(:passed_id AS BIGINT) /* end */;
@@ -230,8 +240,10 @@ DELETE FROM daybook_event_consumer_failures WHERE name = :name /* if passed_id *
 -- consumers: forget the filter
 DELETE FROM daybook_event_consumer_filters WHERE name = :name;
 
--- consumers: lag
-SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind FROM daybook_event_consumers WHERE name = :name;
+-- consumers: lag and parked events
+SELECT (SELECT last_id FROM daybook_event_log) - after_id AS behind,
+	/* if worker */ (SELECT count(*) FROM daybook_event_backlog WHERE worker = :name AND error IS NOT NULL) /* else */ 0 /* end */ AS parked
+FROM daybook_event_consumers WHERE name = :name;
 
 -- consumers: list
 SELECT cursors.name, after_id, (SELECT last_id FROM daybook_event_log) - after_id AS behind, updated_at
@@ -245,7 +257,14 @@ UPDATE daybook_event_log SET last_id = last_id;
 
 -- consumers: may the rebuild commit
 SELECT CASE
-	WHEN NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)) THEN 'misdirected'
+	WHEN NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+	AND NOT (1 = 0
+	/* if marks */ OR EXISTS (
+		SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+		WHERE seen.start <> (
+			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+			FROM daybook_events AS m WHERE m.id = seen.id))
+	OR EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS id FROM json_each(:marks)) AS seen WHERE seen.id > (SELECT last_id FROM daybook_event_log)) /* end */)) THEN 'misdirected'
 	/* if refuse_compacted */
 	WHEN (SELECT removed FROM daybook_event_log) > 0 THEN (
 		SELECT 'compacted'
@@ -279,6 +298,13 @@ SELECT name, CAST(:first_id AS BIGINT), CAST(:last_id AS BIGINT), CAST(:now AS B
 	CASE WHEN (SELECT count(*) FROM (SELECT value ->> 0 AS id FROM json_each(:page)) AS page CROSS JOIN daybook_events AS e WHERE e.id = page.id) = CAST(:events AS BIGINT)
 		THEN CAST(:message AS TEXT) ELSE CAST(:erased_message AS TEXT) END
 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
+AND NOT (1 = 0
+/* if marks */ OR EXISTS (
+	SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
+	WHERE seen.start <> (
+		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
+		FROM daybook_events AS m WHERE m.id = seen.id))
+OR EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS id FROM json_each(:marks)) AS seen WHERE seen.id > (SELECT last_id FROM daybook_event_log)) /* end */)
 ON CONFLICT (name) DO UPDATE
 SET first_id = excluded.first_id, last_id = excluded.last_id, failed_at = excluded.failed_at, message = excluded.message;
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -382,4 +383,32 @@ func TestFaultsAndDeathsMissNothing(t *testing.T) {
 	awaitCount(rounds * each)
 	seen.check(t, math.MaxInt)
 	ok(t, store.Verify(t.Context()))
+}
+
+// A database in memory has no snapshots, so the export reads the worker's state piece by piece.
+func TestAnExportBesideAWorkerMissesNothing(t *testing.T) {
+	const count = 600
+	store, d := openStore(t, newConn(t)), &dice{random: rand.New(rand.NewPCG(3, 0))}
+	fill(t, store, count, 20)
+	var seen sequences
+	start(t, store, d.flaky(&seen), worker.Options{Concurrency: 4, MaxAttempts: 1})
+	for seen.count() < count {
+		var file strings.Builder
+		ok(t, store.Export(t.Context(), &file))
+		seen.mu.Lock()
+		seenOnCopy := &sequences{versions: maps.Clone(seen.versions), distinct: seen.distinct}
+		seen.mu.Unlock()
+		_, err := worker.RetryAll(t.Context(), store, "w")
+		ok(t, err)
+
+		db, copied := openBoth(t, newConn(t))
+		_, err = events.Import(t.Context(), db, strings.NewReader(file.String()), events.Options{})
+		ok(t, err)
+		_, err = worker.RetryAll(t.Context(), copied, "w")
+		ok(t, err)
+		stop := start(t, copied, seenOnCopy.handle, worker.Options{Concurrency: 4})
+		await(t, "the copy's worker", func() bool { return seenOnCopy.count() >= count })
+		_ = stop()
+		seenOnCopy.check(t, math.MaxInt)
+	}
 }

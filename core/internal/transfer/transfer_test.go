@@ -98,7 +98,7 @@ func TestTheReaderNamesWhatIsWrong(t *testing.T) {
 		words string
 	}{
 		{"", ErrInvalidExport, "empty"},
-		{whole[:strings.Index(whole, `{"record":"end"`)], ErrInvalidExport, "cut short"},
+		{strings.Join(strings.SplitAfter(whole, "\n")[:2], ""), ErrInvalidExport, "cut short"},
 		{whole + "{}", ErrInvalidExport, "line 4: something follows"},
 		{altered(`"body":7`, `"body":8`), ErrInvalidExport, "checksum"},
 		{altered(`"id":1`, `"id":"1"`), ErrInvalidExport, "line 2: id is not a 64-bit integer"},

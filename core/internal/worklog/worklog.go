@@ -25,7 +25,7 @@ type Handle[E, F any] struct{ log Log[E, F] }
 // NewHandle returns a Handle that leads to log.
 func NewHandle[E, F any](log Log[E, F]) Handle[E, F] { return Handle[E, F]{log} }
 
-func (h Handle[E, F]) workLog() Log[E, F] { return h.log }
+func (h Handle[E, F]) workLog() Log[E, F] { return h.log } //nolint:unused // Of calls it through an interface.
 
 // Of returns the Log of a store that embeds a Handle.
 func Of[E, F any](store interface{ workLog() Log[E, F] }) Log[E, F] { return store.workLog() }

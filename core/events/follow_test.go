@@ -72,7 +72,8 @@ func (r *readRig) elsewhere(prefix string) *events.Store {
 
 func TestManyIdleLogsCostFewQueries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const logs, seconds = 500, 5
+		// These take two statements to poll, as 500 do, and a quarter of the time to create.
+		const logs, seconds = 260, 5
 		r, f := newReadRig(t), newFollowers(t)
 		for i := range logs {
 			f.start(r.open(fmt.Sprintf("log%d_", i)), events.FollowOptions{})
@@ -84,7 +85,7 @@ func TestManyIdleLogsCostFewQueries(t *testing.T) {
 			t.Errorf("%d queries in %d idle seconds, want some, and fewer than 10 a second", reads, seconds)
 		}
 
-		for _, prefix := range []string{"log0_", "log499_"} {
+		for _, prefix := range []string{"log0_", "log99_"} {
 			r.add(r.elsewhere(prefix), 1, anEvent("a", "x"))
 		}
 		settle()

@@ -2,6 +2,7 @@ package events_test
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -29,7 +30,9 @@ func newReadRig(t *testing.T) *readRig {
 	r.db = core.New(r, sqlite.Dialect(), core.Options{})
 	t.Cleanup(func() {
 		r.ok(r.db.Close())
-		r.ok(conn.(interface{ Close() error }).Close())
+		if closer, is := conn.(io.Closer); is {
+			r.ok(closer.Close())
+		}
 	})
 	return r
 }

@@ -26,6 +26,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/internal/testrig/d1test"
 	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
@@ -297,9 +298,17 @@ func TestReplicasThatAreKilledMissNoWebhookAndKeepEachOrdersSequence(t *testing.
 	})
 }
 
-func TestRefusalsHaveTheirStatus(t *testing.T) {
-	ctx := t.Context()
-	c := startCluster(t, "sqlite:"+filepath.Join(t.TempDir(), "orders.db"), patience)
+func TestAnswersAndRefusals(t *testing.T) { onEachBackend(t, checkAnswersAndRefusals) }
+
+func TestAnswersAndRefusalsOnD1(t *testing.T) {
+	d1 := d1test.Start(t).REST
+	t.Setenv("CLOUDFLARE_API_TOKEN", d1.Token)
+	checkAnswersAndRefusals(t.Context(), t, d1.URL())
+}
+
+func checkAnswersAndRefusals(ctx context.Context, t *testing.T, databaseURL string) {
+	t.Helper()
+	c := startCluster(t, databaseURL, patience)
 	const order = `{"customer":"c-1","cents":1}`
 	for i, step := range []struct {
 		route, key, body string

@@ -12,7 +12,7 @@ CHECKS := test test-packages test-matrix lint precompile
 $(CHECKS): export CGO_CFLAGS := -O0
 $(CHECKS): export GOFLAGS := $(GOFLAGS) -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false -gcflags=modernc.org/...=-race=false
 
-.PHONY: $(CHECKS) soak bench
+.PHONY: $(CHECKS) soak bench cluster
 
 test: test-packages test-matrix
 
@@ -39,3 +39,6 @@ soak:
 
 bench:
 	cd bench && go run . $(ARGS)
+
+cluster:
+	@go run ./internal/testrig/clustertest/serve

@@ -41,5 +41,5 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 20
-      - run: sudo apt-get update -q && sudo apt-get install -qy --no-install-recommends pgbouncer
+      - run: sudo apt-get update -q && sudo apt-get install -qy --no-install-recommends pgbouncer etcd-server haproxy patroni python3-etcd
       - run: make ${{ matrix.target }}

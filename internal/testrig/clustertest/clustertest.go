@@ -1,0 +1,154 @@
+// Package clustertest runs a replicated PostgreSQL cluster on loopback, from
+// installed programs: one etcd, three nodes under Patroni, and HAProxy. One node is
+// the primary, and each commit waits for one of the two standbys.
+//
+// Patroni's own timeouts are long, so that a busy machine causes no failover. A fault
+// (faults.go) ends the primary's lease in etcd early, in place of waiting for it to run out.
+package clustertest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/daybook/daybook/internal/testrig/pgtest"
+)
+
+const nodeCount = 3
+
+// Cluster is a running cluster. Its methods are for one goroutine at a time.
+type Cluster struct {
+	// Each URL is a superuser's, and has a query, so more parameters can follow an &.
+	URL         string // lists every node, and asks for the primary
+	ProxyURL    string // HAProxy's port for the primary
+	StandbysURL string // HAProxy's port for the standbys
+
+	Nodes  []*Node
+	Folder string // has a folder for each program, with its settings and its log
+
+	programs      programs
+	password      string
+	etcd, haproxy process
+	ports         struct{ Etcd, EtcdPeers, Primary, Standbys int }
+}
+
+// Start creates a cluster, and waits until it is whole. The caller closes it.
+// If a program is missing, the error matches [pgtest.ErrNotInstalled].
+func Start(ctx context.Context) (*Cluster, error) {
+	found, err := findPrograms(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{programs: found, password: rand.Text()}
+	if err := c.start(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Local is [Start] for a test. If the test fails, it shows the end of each log.
+func Local(t testing.TB) *Cluster {
+	t.Helper()
+	c, err := Start(t.Context())
+	pgtest.Require(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(c.logTails())
+		}
+		pgtest.Require(t, c.Close())
+	})
+	return c
+}
+
+func (c *Cluster) start(ctx context.Context) error {
+	var err error
+	c.Folder, err = os.MkdirTemp("", "daybook-cluster-")
+	if err != nil {
+		return err
+	}
+	if _, err := pgtest.HandOver(c.Folder); err != nil {
+		return err
+	}
+	if err := c.choosePorts(); err != nil {
+		return err
+	}
+	if err := c.configure(); err != nil {
+		return err
+	}
+	for _, p := range c.processes() {
+		if err := p.start(); err != nil {
+			return err
+		}
+	}
+	if err := c.Heal(ctx); err != nil {
+		return fmt.Errorf("%w\n%s", err, c.logTails())
+	}
+	return nil
+}
+
+func (c *Cluster) choosePorts() error {
+	ports := []*int{&c.ports.Etcd, &c.ports.EtcdPeers, &c.ports.Primary, &c.ports.Standbys}
+	for i := range nodeCount {
+		n := &Node{Name: fmt.Sprint("node", i+1)}
+		c.Nodes = append(c.Nodes, n)
+		ports = append(ports, &n.port, &n.apiPort)
+	}
+	for _, port := range ports {
+		listener, free, err := listenOnLowPort()
+		if err != nil {
+			return err
+		}
+		defer listener.Close() // Until then, no other of them can be given its port.
+		*port = free
+	}
+
+	var nodePorts []int
+	for _, n := range c.Nodes {
+		n.URL = c.urlOf(n.port)
+		nodePorts = append(nodePorts, n.port)
+	}
+	c.URL = c.urlOf(nodePorts...) + "&target_session_attrs=read-write"
+	c.ProxyURL = c.urlOf(c.ports.Primary)
+	c.StandbysURL = c.urlOf(c.ports.Standbys)
+	return nil
+}
+
+func (c *Cluster) urlOf(ports ...int) string {
+	var hosts []string
+	for _, port := range ports {
+		hosts = append(hosts, address(port))
+	}
+	return fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", c.password, strings.Join(hosts, ","))
+}
+
+func (c *Cluster) processes() []*process {
+	all := []*process{&c.etcd, &c.haproxy}
+	for _, n := range c.Nodes {
+		all = append(all, &n.patroni)
+	}
+	return all
+}
+
+func (c *Cluster) logTails() string {
+	const tailBytes = 3000
+	var text strings.Builder
+	for _, p := range c.processes() {
+		log, _ := p.log() // One that never started has none.
+		fmt.Fprintf(&text, "--- %s\n%s\n", filepath.Base(p.folder), log[max(len(log)-tailBytes, 0):])
+	}
+	return text.String()
+}
+
+// Close ends every process, and removes the folder. It is idempotent.
+func (c *Cluster) Close() error {
+	var err error
+	for _, n := range c.Nodes {
+		err = errors.Join(err, n.shutDown())
+	}
+	return errors.Join(err, c.haproxy.kill(), c.etcd.kill(), os.RemoveAll(c.Folder))
+}

@@ -18,7 +18,7 @@ const (
 	announceTimeout = 2 * time.Second
 )
 
-type runFunc func(context.Context, *frame, []driver.Statement) ([]driver.Rows, error)
+type runFunc func(context.Context, batch) ([]driver.Rows, error)
 
 // announcer sends notifications. It has a goroutine only while they keep coming.
 type announcer struct {
@@ -49,10 +49,10 @@ func (a *announcer) announce(topic string) {
 }
 
 func (a *announcer) sendAll() {
-	for batch := a.take(); len(batch) > 0; batch = a.take() {
+	for due := a.take(); len(due) > 0; due = a.take() {
 		ctx, cancel := context.WithTimeout(context.Background(), announceTimeout)
 		// With no frame, the statements still commit together. If they fail, followers poll.
-		_, _ = a.run(ctx, autocommit, batch)
+		_, _ = a.run(ctx, batch{frame: autocommit, steps: [][]driver.Statement{due}})
 		cancel()
 		select {
 		case <-time.After(announcePause):
@@ -65,13 +65,13 @@ func (a *announcer) sendAll() {
 func (a *announcer) take() []driver.Statement {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	var batch []driver.Statement
+	var statements []driver.Statement
 	for topic := range a.due {
-		batch = append(batch, driver.Statement{SQL: "SELECT pg_notify('" + channel + "', $1)", Args: []any{topic}})
+		statements = append(statements, driver.Statement{SQL: "SELECT pg_notify('" + channel + "', $1)", Args: []any{topic}})
 	}
 	clear(a.due)
-	a.busy = len(batch) > 0
-	return batch
+	a.busy = len(statements) > 0
+	return statements
 }
 
 // close sends what is due, so that a short-lived program's last write is announced too.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/internal/sqlstate"
 )
@@ -21,6 +23,13 @@ func unreachable(ctx context.Context, err error) error {
 		return driver.Mark(classify(ctx, err, true, false), driver.ErrUnavailable)
 	}
 	return classify(ctx, err, true, true)
+}
+
+// refusesArguments reports whether the server would not bind a statement, and so
+// never ran it. Poolers use the same code for all their own failures.
+func refusesArguments(err error) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && refusal.Code == "08P01" && refusal.Routine == "exec_bind_message"
 }
 
 // classify marks err with what it means to the core.

@@ -10,14 +10,13 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 var errPooled = errors.New("the connection goes through a pooler")
 
 // listener hears notifications. It has a goroutine and a connection only while it has watchers.
 type listener struct {
-	pool *pgxpool.Pool
+	pool *pool
 
 	mu       sync.Mutex
 	watchers map[*watcher]bool
@@ -30,7 +29,7 @@ type watcher struct {
 	wake  func()
 }
 
-func newListener(pool *pgxpool.Pool) *listener {
+func newListener(pool *pool) *listener {
 	return &listener{pool: pool, watchers: map[*watcher]bool{}}
 }
 
@@ -57,7 +56,8 @@ func (l *listener) close() { l.update(func() { l.closed = true }) }
 func (l *listener) update(change func()) {
 	var stop func()
 	l.mu.Lock()
-	if change(); l.closed || len(l.watchers) == 0 {
+	change()
+	if l.closed || len(l.watchers) == 0 {
 		stop, l.stop = l.stop, nil
 	}
 	l.mu.Unlock()
@@ -80,28 +80,49 @@ func (l *listener) keepListening(ctx context.Context) {
 
 // listen wakes watchers until its connection or ctx ends.
 func (l *listener) listen(ctx context.Context, connected func()) error {
-	pooled, err := l.pool.Acquire(ctx)
+	pooled, err := l.pool.acquire(ctx)
 	if err != nil {
 		return err
 	}
-	if err := checkDirect(ctx, pooled.Conn()); err != nil {
+	setup, cancel := l.pool.withSilenceTimeout(ctx)
+	defer cancel()
+	if err := checkDirect(setup, pooled.Conn()); err != nil {
 		pooled.Release()
 		return err
 	}
 	// Taken out of the pool, it leaves room for another, however small the pool is.
 	conn := pooled.Hijack()
+	defer sessionOf(conn).abort() // After a timeout, pgx would go on reading from it.
 	defer conn.Close(ctx)
-	if err := conn.PgConn().Exec(ctx, "LISTEN "+channel).Close(); err != nil {
+	if err := conn.PgConn().Exec(setup, "LISTEN "+channel).Close(); err != nil {
 		return err
 	}
 	connected()
 	// The first round wakes everyone, for what happened while nobody was listening.
-	var heard *pgconn.Notification
-	for err == nil {
-		l.wake(heard)
-		heard, err = conn.WaitForNotification(ctx)
+	l.wake(nil)
+	for {
+		if err := l.hearNext(ctx, conn); err != nil {
+			return err
+		}
 	}
-	return err
+}
+
+// hearNext waits for a notification. If none comes for long, it makes sure that the connection has not gone silent.
+func (l *listener) hearNext(ctx context.Context, conn *pgx.Conn) error {
+	waiting, cancel := l.pool.withSilenceTimeout(ctx)
+	defer cancel()
+	heard, err := conn.WaitForNotification(waiting)
+	if err == nil {
+		l.wake(heard)
+		return nil
+	}
+	if waiting.Err() == nil || ctx.Err() != nil {
+		return err
+	}
+	pinging, cancel := l.pool.withSilenceTimeout(ctx)
+	defer cancel()
+	// Unlike a ping, this leaves the session showing what it is for.
+	return conn.PgConn().Exec(pinging, "LISTEN "+channel).Close()
 }
 
 // checkDirect fails behind a pooler, which gives its clients process IDs of its

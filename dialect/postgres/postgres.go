@@ -4,6 +4,10 @@
 //
 // A batch is one round trip. Statements are prepared once for each connection;
 // behind a pooler in transaction mode, add default_query_exec_mode=exec to the URL.
+//
+// A call takes a connection and has it watched for silence (pool.go). An attempt
+// (attempt.go) then frames the batch as a transaction, sends it as a pipeline, and
+// decides what a failure proves. After a user's SQL it also restores the session.
 package postgres
 
 import (
@@ -12,6 +16,7 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -38,20 +43,29 @@ func openURL(ctx context.Context, url string) (driver.Conn, driver.Dialect, erro
 // Dialect returns the dialect of a [Conn].
 func Dialect() driver.Dialect { return driver.Postgres() }
 
-// Conn is a driver.Conn and a driver.Notifier on a pool of connections. It is safe for concurrent use.
+// sharingPause is how long users' SQL stays out of groups after some of it has proved unfit for one.
+const sharingPause = time.Minute
+
+// Conn is a driver.Conn on a pool of connections, and also a driver.Notifier,
+// driver.Stepper and driver.Isolator. It is safe for concurrent use.
 //
 // Its rows hold integers as int64, floats as float64, booleans as bool, and any other type as its text.
 type Conn struct {
-	pool      *pgxpool.Pool
-	ownsPool  bool
+	pool      *pool
 	closed    atomic.Bool
 	announcer *announcer
 	listener  *listener
+
+	lastUnshared atomic.Pointer[time.Time] // when a group last failed with errCannotShare
 }
 
 // Open connects to the database that url names. The caller closes the Conn.
 func Open(ctx context.Context, url string) (*Conn, error) {
 	config, err := parseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("postgres: %w", err)
+	}
+	silenceTimeout, err := takeSilenceTimeout(config)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: %w", err)
 	}
@@ -64,26 +78,61 @@ func Open(ctx context.Context, url string) (*Conn, error) {
 		return nil, fmt.Errorf("postgres: %w", unreachable(ctx, err))
 	}
 	c := New(pool)
-	c.ownsPool = true
+	c.pool.owned = true
+	c.SetSilenceTimeout(silenceTimeout)
 	return c, nil
 }
 
 // New returns a Conn on the caller's pool, which stays the caller's to close.
 // While anything follows a log, one more connection is open beside the pool's.
+// Another is opened for a moment whenever a call has long had no answer.
 func New(pool *pgxpool.Pool) *Conn {
-	c := &Conn{pool: pool, listener: newListener(pool)}
-	c.announcer = newAnnouncer(c.run)
+	c := &Conn{pool: newPool(pool)}
+	c.listener = newListener(c.pool)
+	c.announcer = newAnnouncer(c.pool.run)
 	return c
 }
 
+// SetSilenceTimeout sets how soon a call gives up on a connection that has gone
+// silent. A call that the server is working on, or that waits for a lock, is never
+// given up. Zero selects the default of 20 seconds, and a negative value waits for ever.
+// In a URL it is the parameter silence_timeout.
+func (c *Conn) SetSilenceTimeout(timeout time.Duration) { c.pool.watchdog.SetTimeout(timeout) }
+
+// KeepSettings names custom settings, such as app.tenant, that must survive the
+// reset of a session after a user's SQL. Call it before the first such SQL runs. It is
+// not needed for those in the URL, those that the pool's AfterConnect makes, or
+// those that the database's own functions, policies, defaults and views read.
+func (c *Conn) KeepSettings(names ...string) { c.pool.saver.Keep(strings.Join(names, " ")) }
+
 // Execute implements driver.Executor.
 func (c *Conn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
-	return only(c.runIfOpen(ctx, autocommit, []driver.Statement{s}))
+	b := batch{frame: autocommit, steps: [][]driver.Statement{{s}}}
+	if s.RestoreSession {
+		b.frame = loneStatement
+	}
+	return only(c.run(ctx, b))
 }
 
 // Transact implements driver.Transactor.
-func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
-	return c.runIfOpen(ctx, transaction, batch)
+func (c *Conn) Transact(ctx context.Context, statements []driver.Statement) ([]driver.Rows, error) {
+	return c.TransactInSteps(ctx, [][]driver.Statement{statements}, nil)
+}
+
+// TransactInSteps implements driver.Stepper. Each step is a round trip.
+func (c *Conn) TransactInSteps(ctx context.Context, steps [][]driver.Statement, check func([]driver.Rows) error) ([]driver.Rows, error) {
+	results, err := c.run(ctx, batch{frame: transaction, steps: steps, check: check})
+	if errors.Is(err, errCannotShare) {
+		c.lastUnshared.Store(new(time.Now()))
+	}
+	return results, err
+}
+
+// Isolates implements driver.Isolator. Whether some SQL can share a transaction
+// shows only once it has run, so the answer goes by how the last groups went.
+func (c *Conn) Isolates([]driver.Statement) bool {
+	last := c.lastUnshared.Load()
+	return last == nil || time.Since(*last) > sharingPause
 }
 
 // Notify implements driver.Notifier.
@@ -99,36 +148,15 @@ func (c *Conn) Close() error {
 	c.closed.Store(true)
 	c.listener.close()
 	c.announcer.close()
-	if c.ownsPool {
-		c.pool.Close()
-	}
+	c.pool.close()
 	return nil
 }
 
-func (c *Conn) runIfOpen(ctx context.Context, f *frame, batch []driver.Statement) ([]driver.Rows, error) {
+func (c *Conn) run(ctx context.Context, b batch) ([]driver.Rows, error) {
 	if c.closed.Load() {
 		return nil, errClosed
 	}
-	return c.run(ctx, f, batch)
-}
-
-func (c *Conn) run(ctx context.Context, f *frame, batch []driver.Statement) ([]driver.Rows, error) {
-	for {
-		pooled, err := c.pool.Acquire(ctx)
-		if err != nil {
-			return nil, unreachable(ctx, err)
-		}
-		s := sessionOf(pooled.Conn())
-		if err := s.checkAlive(ctx); err != nil {
-			pooled.Release()
-			if ctx.Err() == nil && s.used {
-				continue // The pool drops it, so this ends with a new connection at the latest.
-			}
-			return nil, unreachable(ctx, err)
-		}
-		defer pooled.Release()
-		return s.run(ctx, f, batch)
-	}
+	return c.pool.run(ctx, b)
 }
 
 func only(results []driver.Rows, err error) (driver.Rows, error) {

@@ -3,7 +3,6 @@
 package postgres
 
 import (
-	"crypto/tls"
 	"net"
 	"syscall"
 
@@ -12,9 +11,6 @@ import (
 
 // inputProbe returns a function that reports, without waiting or reading, whether conn has data or has ended.
 func inputProbe(conn net.Conn) func() bool {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return func() bool { return false } // A caller's own dialer made it.

@@ -2,58 +2,65 @@ package postgres
 
 import (
 	"context"
-	"errors"
-	"time"
+	"net"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/sqlstate"
-)
-
-// undoTimeout bounds a rollback. After it the connection is closed, which rolls back too.
-const undoTimeout = 10 * time.Second
-
-// protocolViolation is how a server that keeps the connection refuses a statement's arguments, before it runs it.
-const protocolViolation = "08P01"
-
-// frame is the statements that make a batch atomic.
-type frame struct {
-	begin, end, undo string
-	// commits says that the last statement sent commits.
-	commits bool
-}
-
-var (
-	autocommit = &frame{commits: true}
-	// A batch decides in later statements than it locks in, so each needs a snapshot of its own.
-	transaction = &frame{begin: "BEGIN ISOLATION LEVEL READ COMMITTED", end: "COMMIT", undo: "ROLLBACK", commits: true}
-	savepoint   = &frame{begin: "SAVEPOINT daybook", end: "RELEASE daybook", undo: "ROLLBACK TO daybook; RELEASE daybook"}
+	"github.com/daybook/daybook/internal/pgsession"
+	"github.com/daybook/daybook/internal/pgwatch"
 )
 
 // session is what Daybook keeps with one connection. It is for one goroutine at a time.
 type session struct {
 	conn       *pgconn.PgConn
+	socket     net.Conn
 	hasInput   func() bool
-	used       bool
+	progress   *atomic.Int64 // see pgwatch.Call
 	statements statementCache
 	arguments  arguments
-	steps      []step
+	requests   []request // of the next round trip
+
+	used     bool
+	attempts uint64
+
+	// saved is the state that the session always returns to, if nobody but Daybook uses it.
+	saved *pgsession.Saved
+	// changed says that a user's SQL has run in a caller's transaction, where nothing is restored.
+	changed bool
 }
 
-// step is one statement of a pipeline.
-type step struct {
-	statement *statement // nil if it is sent unnamed
-	prepares  bool
+// request is one statement of a pipeline.
+type request struct {
+	driver.Statement
+	kind requestKind
+
+	prepared *statement // nil if it is sent unnamed
+	prepares bool
 }
+
+// requestKind says what becomes of a request's result.
+type requestKind int
+
+const (
+	ownRequest        requestKind = iota // it is dropped
+	batchRequest                         // it is one of the batch's results
+	saveRequest                          // it is the session's state
+	durabilityRequest                    // it must be as in the saved state
+	shareableRequest                     // it must be true
+	commitRequest                        // it says that the batch has taken effect
+)
 
 func sessionOf(conn *pgx.Conn) *session {
 	const key = "daybook/postgres"
 	data := conn.PgConn().CustomData()
 	s, ok := data[key].(*session)
 	if !ok {
-		s = &session{conn: conn.PgConn(), hasInput: inputProbe(conn.PgConn().Conn())}
+		s = &session{conn: conn.PgConn()}
+		s.socket, s.progress = unwrapSocket(s.conn.Conn())
+		s.hasInput = inputProbe(s.socket)
 		if config := conn.Config(); config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
 			s.statements = newStatementCache(config.StatementCacheCapacity)
 		}
@@ -72,130 +79,67 @@ func (s *session) checkAlive(ctx context.Context) error {
 	return s.conn.Ping(ctx)
 }
 
-// run sends a batch in its frame, and leaves the connection as it found it, or closed.
-func (s *session) run(ctx context.Context, f *frame, batch []driver.Statement) ([]driver.Rows, error) {
-	if err := errors.Join(ctx.Err(), checkArguments(batch)); err != nil {
-		return nil, driver.Mark(err, driver.ErrRolledBack)
-	}
-	s.used = true
-	results, stale, err := s.attempt(ctx, f, batch)
-	if stale {
-		s.statements.distrust()
-		results, _, err = s.attempt(ctx, f, batch)
-	}
-	return results, err
-}
+// abort makes whatever waits on the connection fail. Any goroutine may call it.
+func (s *session) abort() { _ = s.socket.Close() }
 
-// attempt also reports whether the batch wrote nothing, and may succeed if its statements are prepared anew.
-func (s *session) attempt(ctx context.Context, f *frame, batch []driver.Statement) (_ []driver.Rows, stale bool, _ error) {
-	pipeline := s.conn.StartPipeline(ctx)
-	s.steps = s.steps[:0]
-	framed := f.begin != ""
-	if framed {
-		s.send(pipeline, driver.Statement{SQL: f.begin})
-	}
-	for _, statement := range batch {
-		s.send(pipeline, statement)
-	}
-	if framed {
-		s.send(pipeline, driver.Statement{SQL: f.end})
-	}
-	evicted := s.statements.evict(pipeline)
-	if err := pipeline.Sync(); err != nil {
-		s.forgetFrom(0)
-		return nil, false, classify(ctx, err, !f.commits || pgconn.SafeToRetry(err), s.conn.IsClosed())
-	}
-
-	results, err := s.receive(pipeline)
-	done := len(results)
-	closeErr := pipeline.Close()
-	// An explicit COMMIT that was acknowledged stands, whatever follows it. A lone statement commits after its result.
-	if err == nil && (closeErr == nil || framed && f.commits) {
-		s.statements.drop(evicted)
-		if framed {
-			results = results[1 : done-1]
-		}
-		return results, false, nil
-	}
-	if err == nil {
-		err = closeErr
-	}
-
-	code, disconnected := sqlstate.Of(err), s.conn.IsClosed()
-	stale = !disconnected && done < len(s.steps) && s.steps[done].statement != nil && !s.steps[done].prepares && code.MayBeStale()
-	s.forgetFrom(done)
-	var wroteNothing bool
-	switch {
-	case !f.commits:
-		wroteNothing = true // The savepoint is undone below, or its transaction ends with the connection.
-	case done < len(s.steps)-1:
-		// Replies come in order, so an error of the server's own shows that it never reached COMMIT.
-		wroteNothing = code != "" && (!disconnected || !code.Connection())
-	default:
-		wroteNothing = !disconnected && (code.RefusesCommit() || code == protocolViolation)
-	}
-	if framed && done > 0 {
-		s.undo(ctx, f)
-	}
-	return nil, stale && wroteNothing, classify(ctx, err, wroteNothing, disconnected)
-}
-
-// send queues a statement. It is prepared in its place, since an earlier one may create its tables.
-func (s *session) send(pipeline *pgconn.Pipeline, statement driver.Statement) {
-	values := s.arguments.encode(statement.Args)
+// send puts a request into the pipeline. It is prepared in its place, since an earlier one may create its tables.
+func (s *session) send(pipeline *pgconn.Pipeline, r *request, tagged bool) {
+	values := s.arguments.encode(r.Args)
 	defer s.arguments.release()
 	// A savepoint can fail outside any savepoint, and so abort the caller's transaction; unnamed, it cannot be stale.
-	if !s.statements.enabled() || statement.SQL == savepoint.begin {
-		pipeline.SendQueryParams(statement.SQL, values, nil, formats(statement.Args), nil)
-		s.steps = append(s.steps, step{})
+	if !s.statements.enabled() || r.SQL == savepoint.begin {
+		pipeline.SendQueryParams(statementKey{r.SQL, tagged}.text(), values, nil, formats(r.Args), nil)
 		return
 	}
-	cached := s.statements.get(statement.SQL)
-	s.steps = append(s.steps, step{cached, !cached.prepared})
-	if !cached.prepared {
+	r.prepared = s.statements.get(statementKey{r.SQL, tagged})
+	if r.prepared.preparedIn == 0 {
 		// Closing a name that is not in use is no error; preparing one that is would be.
-		pipeline.SendDeallocate(cached.name)
-		pipeline.SendPrepare(cached.name, statement.SQL, nil)
-		cached.prepared = true
+		pipeline.SendDeallocate(r.prepared.name)
+		pipeline.SendPrepare(r.prepared.name, r.prepared.key.text(), nil)
+		r.prepared.preparedIn = s.attempts
+		r.prepares = true
 	}
-	pipeline.SendQueryPrepared(cached.name, values, formats(statement.Args), nil)
+	pipeline.SendQueryPrepared(r.prepared.name, values, formats(r.Args), nil)
 }
 
-// receive returns the results of the steps that succeeded, and the error of the next.
-func (s *session) receive(pipeline *pgconn.Pipeline) ([]driver.Rows, error) {
-	results := make([]driver.Rows, 0, len(s.steps))
-	for len(results) < len(s.steps) {
+// receive returns the result of the pipeline's next request.
+func (s *session) receive(pipeline *pgconn.Pipeline) (driver.Rows, error) {
+	for {
 		reply, err := pipeline.GetResults()
 		if err != nil {
-			return results, err
+			return driver.Rows{}, err
 		}
 		if reader, ok := reply.(*pgconn.ResultReader); ok {
-			rows, err := readRows(reader)
-			if err != nil {
-				return results, err
-			}
-			results = append(results, rows)
+			s.progress.Add(1)
+			return readRows(reader, s.progress)
 		}
 	}
-	return results, nil
 }
 
 // forgetFrom takes back the preparing that the server skipped after an error.
 func (s *session) forgetFrom(failed int) {
-	for _, step := range s.steps[failed:] {
-		if step.prepares {
-			step.statement.prepared = false
+	for _, r := range s.requests[failed:] {
+		if r.prepares {
+			r.prepared.preparedIn = 0
 		}
 	}
 }
 
-func (s *session) undo(ctx context.Context, f *frame) {
-	if s.conn.IsClosed() || s.conn.TxStatus() == 'I' {
-		return
+// dropRequests lets go of the caller's strings.
+func (s *session) dropRequests() {
+	clear(s.requests)
+	s.requests = s.requests[:0]
+}
+
+// statementKey is a statement's SQL, and whether it is sent with the watchdog's tag.
+type statementKey struct {
+	sql    string
+	tagged bool
+}
+
+func (k statementKey) text() string {
+	if k.tagged {
+		return pgwatch.Tagged(k.sql)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
-	defer cancel()
-	if s.conn.Exec(ctx, f.undo).Close() != nil {
-		_ = s.conn.Close(ctx) // The batch's own error is the one to report.
-	}
+	return k.sql
 }

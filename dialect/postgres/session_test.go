@@ -76,8 +76,8 @@ func TestLostReplyLeavesTheOutcomeUnknown(t *testing.T) {
 	db := core.New(conn, postgres.Dialect(), core.Options{})
 	value(t, db, "CREATE TABLE t (n int)")
 	w.deaf.Store(true)
-	_, err := db.Transact(t.Context(), batch("INSERT INTO t VALUES (1)"))
-	want(t, "unknown", errors.Is(err, core.ErrOutcomeUnknown), true)
+	_, err := conn.Transact(t.Context(), batch("INSERT INTO t VALUES (1)"))
+	want(t, "classes", classesOf(err), "retryable unavailable")
 	want(t, "rows", value(t, db, "SELECT count(*) FROM t"), int64(1))
 }
 

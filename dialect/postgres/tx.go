@@ -2,10 +2,12 @@ package postgres
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/pgsession"
 )
 
 // Tx returns a Conn inside a transaction that the caller opened, for the
@@ -24,7 +26,11 @@ func (c *txConn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, 
 	return only(c.Transact(ctx, []driver.Statement{s}))
 }
 
-func (c *txConn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+func (c *txConn) Transact(ctx context.Context, statements []driver.Statement) ([]driver.Rows, error) {
+	return c.TransactInSteps(ctx, [][]driver.Statement{statements}, nil)
+}
+
+func (c *txConn) TransactInSteps(ctx context.Context, steps [][]driver.Statement, check func([]driver.Rows) error) ([]driver.Rows, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
@@ -35,5 +41,8 @@ func (c *txConn) Transact(ctx context.Context, batch []driver.Statement) ([]driv
 	if err := c.tx.SendBatch(ctx, &pgx.Batch{}).Close(); err != nil {
 		return nil, driver.Mark(err, driver.ErrRolledBack)
 	}
-	return sessionOf(c.tx.Conn()).run(ctx, savepoint, batch)
+	s := sessionOf(c.tx.Conn())
+	// A SET LOCAL is meant to last until the caller commits, so nothing can be restored here.
+	s.changed = s.changed || slices.ContainsFunc(steps, pgsession.Needed)
+	return s.run(ctx, batch{frame: savepoint, steps: steps, check: check})
 }

@@ -36,5 +36,21 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, defaultConnectTimeout)
 	// Otherwise the server takes Go's strings to be in the database's encoding.
 	conn.RuntimeParams["client_encoding"] = "UTF8"
+	conn.DialFunc = countingDialer(conn.DialFunc)
 	return config, nil
+}
+
+// takeSilenceTimeout removes Daybook's own parameter, which the server would refuse. It returns 0 if there is none.
+func takeSilenceTimeout(config *pgxpool.Config) (time.Duration, error) {
+	const name = "silence_timeout"
+	text, given := config.ConnConfig.RuntimeParams[name]
+	if !given {
+		return 0, nil
+	}
+	delete(config.ConnConfig.RuntimeParams, name)
+	timeout, err := time.ParseDuration(text)
+	if err != nil {
+		return 0, errors.New(name + " must be a duration, such as 20s")
+	}
+	return timeout, nil
 }

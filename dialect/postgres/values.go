@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -41,7 +42,8 @@ func (a *arguments) encode(args []any) [][]byte {
 		var value []byte // NULL
 		switch v := arg.(type) {
 		case string:
-			if value = []byte{}; v != "" {
+			value = []byte{}
+			if v != "" {
 				// pgconn only copies it, and a payload can be 16 MiB.
 				value = unsafe.Slice(unsafe.StringData(v), len(v))
 			}
@@ -77,7 +79,7 @@ func (a *arguments) release() {
 	a.values, a.digits = a.values[:0], a.digits[:0]
 }
 
-func readRows(reader *pgconn.ResultReader) (driver.Rows, error) {
+func readRows(reader *pgconn.ResultReader, progress *atomic.Int64) (driver.Rows, error) {
 	var rows driver.Rows
 	fields := reader.FieldDescriptions()
 	width := len(fields)
@@ -89,6 +91,7 @@ func readRows(reader *pgconn.ResultReader) (driver.Rows, error) {
 	}
 	var spare []any
 	for reader.NextRow() {
+		progress.Add(1)
 		if len(spare) < width {
 			spare = make([]any, width*min(1+len(rows.Values), 128))
 		}

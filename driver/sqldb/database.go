@@ -3,6 +3,7 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"time"
 
@@ -27,7 +28,8 @@ func (c *Conn) identify(ctx context.Context) (*database, error) {
 	db := c.database.Load()
 	if db == nil {
 		var err error
-		if db, err = ask(ctx, c.pool); err != nil {
+		db, err = ask(ctx, c.pool)
+		if err != nil {
 			return nil, err
 		}
 		c.database.Store(db)
@@ -77,21 +79,31 @@ func (db *database) interruptible(ctx context.Context) context.Context {
 	return ctx
 }
 
-func (db *database) begin(ctx context.Context, conn *sqlx.Conn) (*sqlx.Tx, error) {
-	if !db.sqlite {
-		return conn.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+// begin opens a transaction that ends with abort, and not with ctx. Otherwise database/sql
+// would roll it back by itself, and give away or discard the connection before it has been restored.
+func (db *database) begin(ctx context.Context, conn *sqlx.Conn, isolation sql.IsolationLevel) (tx *sqlx.Tx, abort func(), err error) {
+	if db.sqlite {
+		tx, err := beginImmediate(context.WithoutCancel(ctx), conn)
+		return tx, func() {}, err
 	}
-	// database/sql would discard the connection of a transaction whose context ends.
-	steady := context.WithoutCancel(ctx)
-	tx, err := conn.BeginTxx(steady, nil)
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, cancel)
+	defer stop()
+	tx, err = conn.BeginTxx(lasting, &sql.TxOptions{Isolation: isolation})
+	return tx, cancel, err
+}
+
+func beginImmediate(ctx context.Context, conn *sqlx.Conn) (*sqlx.Tx, error) {
+	tx, err := conn.BeginTxx(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
 	// A deferred transaction that reads and then writes can fail as busy without
 	// waiting. Only an sql.Tx can use the pool's prepared statements, and it cannot
 	// be asked to be immediate, so the transaction inside it is exchanged.
-	if _, err = tx.ExecContext(steady, "ROLLBACK"); err == nil {
-		_, err = tx.ExecContext(steady, "BEGIN IMMEDIATE")
+	_, err = tx.ExecContext(ctx, "ROLLBACK")
+	if err == nil {
+		_, err = tx.ExecContext(ctx, "BEGIN IMMEDIATE")
 	}
 	if err != nil {
 		_ = tx.Rollback() // It only frees the connection: no transaction is open.
@@ -100,11 +112,7 @@ func (db *database) begin(ctx context.Context, conn *sqlx.Conn) (*sqlx.Tx, error
 	return tx, nil
 }
 
-func (db *database) commit(ctx context.Context, conn *sqlx.Conn, tx *sqlx.Tx) error {
-	err := tx.Commit()
-	if err != nil && db.sqlite {
-		// SQLite keeps a transaction open after refusing its COMMIT, and not every driver ends it.
-		_, _ = conn.ExecContext(context.WithoutCancel(ctx), "ROLLBACK")
-	}
-	return err
+// discard keeps a connection from going back to the pool. It must have no open sql.Tx.
+func discard(conn *sqlx.Conn) {
+	_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
 }

@@ -8,10 +8,18 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"time"
+
+	"github.com/jmoiron/sqlx"
 
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/internal/sqlstate"
 )
+
+// undoTimeout bounds a rollback, and the restoring of a session.
+const undoTimeout = 10 * time.Second
+
+var errCannotShare = errors.New("a write's SQL has done something that cannot share a transaction")
 
 // SQLite's drivers share no error type, but all repeat the engine's words.
 var (
@@ -26,14 +34,37 @@ func notWritten(ctx context.Context, err error) error {
 }
 
 // commitError marks the failure of a commit. Only the database's own refusal shows that nothing was written.
-func (db *database) commitError(ctx context.Context, err error) error {
+// session is the connection, or the transaction that still holds it.
+func (db *database) commitError(ctx context.Context, session sqlx.ExecerContext, err error) error {
 	if err == nil {
 		return nil
 	}
-	if sqlstate.Of(err).RefusesCommit() || db.sqlite && (busyPattern.MatchString(err.Error()) || refusedPattern.MatchString(err.Error())) {
+	var refused bool
+	if db.sqlite {
+		refused = busyPattern.MatchString(err.Error()) || refusedPattern.MatchString(err.Error())
+	} else {
+		refused = sqlstate.Of(err).RefusesCommit() && outlivedError(ctx, session)
+	}
+	if refused {
 		return notWritten(ctx, err)
 	}
 	return classify(ctx, err)
+}
+
+// outlivedError reports whether PostgreSQL's connection still answers. A pooler that
+// loses the server makes up an error, with any code, and then hangs up. The drivers
+// have no common way to show an error's severity.
+func outlivedError(ctx context.Context, session sqlx.ExecerContext) bool {
+	ctx, cancel := forCleanup(ctx)
+	defer cancel()
+	// An empty statement is accepted even in a failed transaction.
+	_, err := session.ExecContext(ctx, ";")
+	return err == nil
+}
+
+// forCleanup returns a context for work that the end of the call's own must not cut short.
+func forCleanup(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 }
 
 func classify(ctx context.Context, err error) error {

@@ -4,31 +4,45 @@
 //	db := core.New(sqldb.New(pool), driver.Postgres(), core.Options{})
 //
 // It changes none of the pool's settings. Whatever those say, a write
-// transaction is immediate on SQLite and READ COMMITTED on PostgreSQL.
+// transaction is immediate on SQLite and READ COMMITTED on PostgreSQL. What a
+// user's SQL does to a connection is undone before the pool gets it back.
 //
 // Each connection to SQLite's ":memory:" is a database of its own, so such a
 // pool is refused unless it is limited to one, by SetMaxOpenConns(1).
 package sqldb
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
+	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/pgsession"
+	"github.com/daybook/daybook/internal/pgwatch"
 	"github.com/daybook/daybook/internal/sqlitetext"
-	"github.com/daybook/daybook/internal/sqlstate"
 )
 
-// Conn is a driver.Conn on the caller's pool. It is safe for concurrent use.
+// sharingPause is how long users' SQL stays out of groups after some of it has proved unfit for one.
+const sharingPause = time.Minute
+
+// Conn is a driver.Conn on the caller's pool, and also a driver.Stepper and
+// driver.Isolator. It is safe for concurrent use.
 type Conn struct {
 	pool       *sqlx.DB
 	statements statementCache
 	database   atomic.Pointer[database] // nil until the first call has asked
+	pooled     bool                     // the pool may be behind a pooler
+
+	saver    pgsession.Saver
+	watchdog *pgwatch.Watchdog
+
+	lastUnshared atomic.Pointer[time.Time] // when a group last failed with errCannotShare
 }
 
 // New returns a Conn on a pool, which stays the caller's to close. It keeps the
@@ -36,13 +50,15 @@ type Conn struct {
 func New[DB *sql.DB | *sqlx.DB](pool DB) *Conn {
 	c := NewUnprepared(pool)
 	c.statements.capacity = maxCachedStatements
+	c.pooled = false
 	return c
 }
 
 // NewUnprepared is [New] for a pool whose sessions are not its own, as behind
 // PgBouncer in transaction mode. It prepares no statement for later use.
 func NewUnprepared[DB *sql.DB | *sqlx.DB](pool DB) *Conn {
-	c := &Conn{}
+	c := &Conn{pooled: true}
+	c.watchdog = pgwatch.New(c.askBeside)
 	switch pool := any(pool).(type) {
 	case *sql.DB:
 		c.pool = sqlx.NewDb(pool, "") // The name is only for rebinding, which the core has done.
@@ -52,125 +68,84 @@ func NewUnprepared[DB *sql.DB | *sqlx.DB](pool DB) *Conn {
 	return c
 }
 
+// SetSilenceTimeout sets how soon a call to PostgreSQL gives up on a connection that
+// has gone silent. A call that the server is working on, or that waits for a lock, is
+// never given up. To tell which it is, the pool must have a connection to spare.
+// Zero selects the default of 20 seconds, and a negative value waits for ever.
+func (c *Conn) SetSilenceTimeout(timeout time.Duration) { c.watchdog.SetTimeout(timeout) }
+
+// KeepSettings names PostgreSQL's custom settings, such as app.tenant, that must
+// survive the reset of a session after a user's SQL. Call it before the first such SQL
+// runs. It is not needed for those in the DSN, or those that the database's own
+// functions, policies, defaults and views read.
+func (c *Conn) KeepSettings(names ...string) { c.saver.Keep(strings.Join(names, " ")) }
+
 // Close releases the prepared statements, as closing the pool also does. The pool stays open.
 func (c *Conn) Close() error {
+	c.watchdog.Close()
 	c.statements.close()
 	return nil
 }
 
 // Execute implements driver.Executor.
 func (c *Conn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
-	if s.ReadOnly {
-		return only(c.run(ctx, []driver.Statement{s}, c.read))
-	}
-	return only(c.run(ctx, []driver.Statement{s}, c.write))
+	return only(c.run(ctx, [][]driver.Statement{{s}}, nil, (*call).execute))
 }
 
 // Transact implements driver.Transactor.
 func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
-	return c.run(ctx, batch, c.transact)
+	return c.TransactInSteps(ctx, [][]driver.Statement{batch}, nil)
 }
 
-// attempt runs a batch once, and marks its error.
-type attempt func(context.Context, *database, []driver.Statement) ([]driver.Rows, error)
-
-func (c *Conn) run(ctx context.Context, batch []driver.Statement, try attempt) ([]driver.Rows, error) {
-	db, err := c.identify(ctx)
-	if err != nil {
-		return nil, notWritten(ctx, err)
-	}
-	results, err := try(ctx, db, batch)
-	if errors.Is(err, driver.ErrRolledBack) && sqlstate.Of(err).MayBeStale() {
-		c.statements.forget(batch)
-		return try(ctx, db, batch)
+// TransactInSteps implements driver.Stepper.
+func (c *Conn) TransactInSteps(ctx context.Context, steps [][]driver.Statement, check func([]driver.Rows) error) ([]driver.Rows, error) {
+	results, err := c.run(ctx, steps, check, (*call).transact)
+	if errors.Is(err, errCannotShare) {
+		c.lastUnshared.Store(new(time.Now()))
 	}
 	return results, err
 }
 
-func (c *Conn) read(ctx context.Context, db *database, batch []driver.Statement) ([]driver.Rows, error) {
-	prepared, release := c.statements.borrow(ctx, c.pool, batch)
-	defer release()
-	var rows driver.Rows
-	var err error
-	if s := batch[0]; prepared[0] != nil {
-		rows, err = readAll(prepared[0].QueryxContext(db.interruptible(ctx), s.Args...))
-	} else {
-		rows, err = query(db.interruptible(ctx), c.pool, s)
+// Isolates implements driver.Isolator. Whether some SQL can share a transaction
+// shows in part only once it runs, so the answer also goes by how the last groups went.
+func (c *Conn) Isolates(usersSQL []driver.Statement) bool {
+	db := c.database.Load()
+	if db == nil || db.sqlite && !sqlitetext.CanShare(usersSQL) {
+		return false
 	}
-	return []driver.Rows{rows}, notWritten(ctx, err)
+	last := c.lastUnshared.Load()
+	return last == nil || time.Since(*last) > sharingPause
 }
 
-// write runs one statement outside any transaction, as VACUUM needs.
-func (c *Conn) write(ctx context.Context, db *database, batch []driver.Statement) ([]driver.Rows, error) {
-	// Left to commit by itself, a statement of SQLite's can fail and keep rows, as INSERT OR FAIL does.
-	if db.sqlite && sqlitetext.MayWriteRows(batch[0].SQL) {
-		return c.transact(ctx, db, batch)
-	}
-	// On the pool itself, a statement whose connection broke would be sent again, and could take effect twice.
-	conn, err := c.pool.Connx(ctx)
+// run makes a call, which send carries out.
+func (c *Conn) run(ctx context.Context, steps [][]driver.Statement, check func([]driver.Rows) error, send sendFunc) ([]driver.Rows, error) {
+	db, err := c.identify(ctx)
 	if err != nil {
 		return nil, notWritten(ctx, err)
 	}
-	defer conn.Close()
-	rows, err := query(db.interruptible(ctx), conn, batch[0])
-	return []driver.Rows{rows}, db.commitError(ctx, err)
-}
-
-func (c *Conn) transact(ctx context.Context, db *database, batch []driver.Statement) ([]driver.Rows, error) {
-	// Preparing takes a connection too, so it comes first: the pool may have only one.
-	prepared, release := c.statements.borrow(ctx, c.pool, batch)
-	defer release()
-	conn, err := c.pool.Connx(ctx)
-	if err != nil {
-		return nil, notWritten(ctx, err)
-	}
-	defer conn.Close()
-	tx, err := db.begin(ctx, conn)
-	if err != nil {
-		return nil, notWritten(ctx, err)
-	}
-	defer tx.Rollback() //nolint:errcheck // The batch's own error is the one to report.
-
-	results := make([]driver.Rows, len(batch))
-	running := db.interruptible(ctx)
-	for i, s := range batch {
-		if prepared[i] != nil {
-			results[i], err = readAll(tx.StmtxContext(running, prepared[i]).QueryxContext(running, s.Args...))
-		} else {
-			results[i], err = query(running, tx, s)
-		}
-		if err != nil || ctx.Err() != nil {
-			return nil, notWritten(ctx, cmp.Or(err, ctx.Err()))
+	if !db.sqlite && slices.ContainsFunc(steps, pgsession.Needed) {
+		if err := c.learnSettings(ctx); err != nil {
+			return nil, err
 		}
 	}
-	if err := db.commit(ctx, conn, tx); err != nil {
-		return nil, db.commitError(ctx, err)
+	call := &call{Conn: c, db: db, steps: steps, batch: slices.Concat(steps...), check: check}
+	if db.sqlite || !c.watchdog.On() {
+		return call.run(ctx, send)
 	}
-	return results, nil
+	return call.runWatched(ctx, send)
 }
 
-func query(ctx context.Context, on sqlx.QueryerContext, s driver.Statement) (driver.Rows, error) {
-	return readAll(on.QueryxContext(ctx, s.SQL, s.Args...))
-}
-
-// readAll reads a whole result, so that no cursor stays open to block a writer.
-func readAll(cursor *sqlx.Rows, err error) (driver.Rows, error) {
+// learnSettings finds the names of the custom settings that a session may start with; see pgsession.Saver.
+func (c *Conn) learnSettings(ctx context.Context) error {
+	if c.saver.Learned() {
+		return nil
+	}
+	definitions, err := c.Execute(ctx, driver.Statement{SQL: pgsession.DefinitionsSQL, ReadOnly: true})
 	if err != nil {
-		return driver.Rows{}, err
+		return driver.Mark(err, driver.ErrRolledBack)
 	}
-	defer cursor.Close()
-	var rows driver.Rows
-	if rows.Columns, err = cursor.Columns(); err != nil {
-		return driver.Rows{}, err
-	}
-	for cursor.Next() {
-		values, err := cursor.SliceScan()
-		if err != nil {
-			return driver.Rows{}, err
-		}
-		rows.Values = append(rows.Values, values)
-	}
-	return rows, cursor.Err()
+	c.saver.Learn(definitions)
+	return nil
 }
 
 func only(results []driver.Rows, err error) (driver.Rows, error) {

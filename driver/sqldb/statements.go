@@ -104,18 +104,20 @@ func (c *statementCache) release(statements ...*statement) {
 	}
 }
 
-// forget has the batch's statements start again as if they had not been seen.
-func (c *statementCache) forget(batch []driver.Statement) {
+// forget has the batch's statements start again as if they had not been seen. It reports whether any was prepared.
+func (c *statementCache) forget(batch []driver.Statement) (hadPrepared bool) {
 	var forgotten []*statement
 	c.mu.Lock()
 	for _, s := range batch {
 		if cached := c.bySQL[s.SQL]; cached != nil {
 			delete(c.bySQL, s.SQL)
 			forgotten = append(forgotten, cached)
+			hadPrepared = hadPrepared || cached.prepared != nil
 		}
 	}
 	c.mu.Unlock()
 	c.release(forgotten...)
+	return hadPrepared
 }
 
 func (c *statementCache) close() {

@@ -5,15 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/daybook/daybook/driver"
 )
-
-// undoTimeout bounds the end of a savepoint, which the call's context must not cut short.
-const undoTimeout = 10 * time.Second
 
 // Tx returns a Conn inside a transaction that the caller opened, for the
 // stores' WithTx. Each call runs under a savepoint, so one that fails leaves the
@@ -42,6 +38,10 @@ func (c *txConn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, 
 }
 
 func (c *txConn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
+	return c.TransactInSteps(ctx, [][]driver.Statement{batch}, nil)
+}
+
+func (c *txConn) TransactInSteps(ctx context.Context, steps [][]driver.Statement, check func([]driver.Rows) error) ([]driver.Rows, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
@@ -51,12 +51,11 @@ func (c *txConn) Transact(ctx context.Context, batch []driver.Statement) ([]driv
 	if _, err := c.tx.ExecContext(ctx, "SAVEPOINT daybook"); err != nil {
 		return nil, notWritten(ctx, err)
 	}
-	results := make([]driver.Rows, len(batch))
-	for i, s := range batch {
-		var err error
-		if results[i], err = query(ctx, c.tx, s); err != nil {
-			return nil, notWritten(ctx, errors.Join(err, c.end(ctx, "ROLLBACK TO daybook", "RELEASE daybook")))
-		}
+	results, err := runSteps(steps, check, func(_ int, s driver.Statement) (driver.Rows, error) {
+		return readAll(c.tx.QueryxContext(ctx, s.SQL, s.Args...))
+	})
+	if err != nil {
+		return nil, notWritten(ctx, errors.Join(err, c.end(ctx, "ROLLBACK TO daybook", "RELEASE daybook")))
 	}
 	if err := c.end(ctx, "RELEASE daybook"); err != nil {
 		return nil, notWritten(ctx, err)
@@ -67,7 +66,7 @@ func (c *txConn) Transact(ctx context.Context, batch []driver.Statement) ([]driv
 // end leaves the savepoint, or else the whole transaction: once SQLite has
 // rolled one back by itself, each later statement would commit on its own.
 func (c *txConn) end(ctx context.Context, statements ...string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
+	ctx, cancel := forCleanup(ctx)
 	defer cancel()
 	for _, sql := range statements {
 		if _, err := c.tx.ExecContext(ctx, sql); err != nil {

@@ -2,7 +2,8 @@
 // module of its own, with only Daybook's exported names. It reaches PostgreSQL
 // through database/sql, and is a row of the conformance matrix.
 //
-// For real work with a database/sql pool, use driver/sqldb.
+// It does not undo what a user's SQL leaves in a session; see driver.Statement's
+// RestoreSession. For real work with a database/sql pool, use driver/sqldb.
 package outside
 
 import (

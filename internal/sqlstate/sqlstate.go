@@ -36,8 +36,8 @@ func (c Code) Classes() []error {
 	// A serialization failure, a deadlock, or the server's lock_timeout.
 	case c.in("40001", "40P01", "55P03"):
 		return []error{driver.ErrRetryable}
-	// Too many connections, a server that is stopping or starting, or a session ended for idling.
-	case c.in("53300", "57P01", "57P02", "57P03", "57P05", "25P03"):
+	// Too many connections, a server that is stopping or starting, or a session ended by a timeout.
+	case c.in("53300", "57P01", "57P02", "57P03", "57P05", "25P03", "25P04"):
 		return []error{driver.ErrRetryable, driver.ErrUnavailable}
 	// Bad credentials, no such database, a dropped one, or a read-only standby.
 	case c.in("28", "3D000", "57P04", "25006"):
@@ -50,10 +50,23 @@ func (c Code) Classes() []error {
 // these up when it loses the server, so they do not tell how far a batch got.
 func (c Code) Connection() bool { return c.in("08") }
 
-// RefusesCommit reports whether a commit that failed with this code certainly
-// did not happen. Failures of the connection, the server or its disk leave that open.
+// RefusesCommit reports whether a commit that failed with this code certainly did
+// not happen, provided that the connection has outlived the error. Failures of the
+// connection, the server, its disk or a foreign server leave that open.
 func (c Code) RefusesCommit() bool {
-	return c != "" && !c.in("08", "40003", "53", "57P", "58", "XX")
+	return c != "" && !c.in("08", "40003", "53", "57000", "57P", "58", "F0", "HV", "XX")
+}
+
+// RefusesTransaction reports whether a statement failed for being inside a
+// transaction block, as VACUUM does, or a procedure that commits.
+func (c Code) RefusesTransaction() bool { return c.in("25001", "2D000") }
+
+// MayCommitPart is for a statement that refused a transaction block with code c. It
+// reports whether some of its work may be committed when it fails outside one.
+// CREATE INDEX CONCURRENTLY, for one, leaves an invalid index.
+func (c Code) MayCommitPart(failure Code) bool {
+	// A command checks its names and privileges first. A procedure can fail in any way at any point.
+	return c.in("2D000") || !failure.in("3D", "3F", "42")
 }
 
 // MayBeStale reports whether a prepared statement that failed with this code may

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/daybook/daybook/driver"
@@ -41,6 +42,8 @@ type shared struct {
 	topics  topics
 	watcher watcher
 	queues  *queues
+
+	lastInconclusive atomic.Pointer[time.Time] // see batch.stepEnds
 
 	closing   context.Context //nolint:containedctx // It ends when Close begins.
 	stop      context.CancelFunc

@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/daybook/daybook/driver"
 )
+
+// carefulPeriod is how long groups stop before each user's statements; see batch.stepEnds.
+const carefulPeriod = time.Minute
 
 // guard is a statement that can refuse the whole of its write.
 type guard struct {
@@ -26,7 +30,8 @@ type guard struct {
 // explain turns it into the write's error, after the rollback; it may read.
 //
 // Daybook's own statements after a guard may still run before the rollback, and
-// should not fail because of the refusal. A user's statements do not run.
+// should not fail because of the refusal. A user's statements run only in a group,
+// which is then split, so their failure is never what the write's caller hears.
 func (w *Write) Guard(query driver.Statement, explain func(ctx context.Context, verdict string) error) {
 	w.guards = append(w.guards, &guard{position: len(w.statements), query: query, explain: explain})
 	w.Add(nil, query)
@@ -114,18 +119,32 @@ func (b *batch) sendInSteps(ctx context.Context, stepper driver.Stepper) (result
 		return nil, false, notWritten(refusal)
 	}
 	statementFailed := wroteNothing(err) && !errors.Is(err, driver.ErrRetryable) && !errors.Is(err, driver.ErrUnavailable)
-	return results, statementFailed && checkedSteps < len(steps)-1 && ctx.Err() == nil, err
+	inconclusive = statementFailed && checkedSteps < len(steps)-1 && ctx.Err() == nil
+	if inconclusive && len(b.writes) > 1 && !b.raisedLockBusy(err) {
+		b.engine.lastInconclusive.Store(new(time.Now()))
+	}
+	return results, inconclusive, err
 }
 
 // stepEnds returns the positions at which the batch stops for its guards to be
-// looked at. Each stop costs a round trip, so there are few: before a user's
-// statements, and before the commit.
+// looked at: before a user's statements, and before the commit.
+//
+// Each stop costs a round trip, and a group would need one for each write. So a
+// group stops only before the commit, unless one has lately failed for want of a stop.
 func (b *batch) stepEnds() []int {
+	lastFailure := b.engine.lastInconclusive.Load()
+	careful := len(b.writes) == 1 || lastFailure != nil && time.Since(*lastFailure) < carefulPeriod
+	callersStarts := map[int]bool{}
+	for _, s := range b.sections {
+		for _, start := range s.write.callersStarts {
+			callersStarts[s.start+start] = true
+		}
+	}
+
 	var ends []int
 	unchecked := false
 	for position := range b.statements {
-		// A group that is refused gets split, and its writes then come here alone.
-		if unchecked && len(b.writes) == 1 && b.startsCallersSQL(position) {
+		if unchecked && careful && callersStarts[position] {
 			ends = append(ends, position)
 			unchecked = false
 		}
@@ -135,12 +154,6 @@ func (b *batch) stepEnds() []int {
 		ends = append(ends, len(b.statements))
 	}
 	return ends
-}
-
-// startsCallersSQL reports whether a user's statements begin at this position of a lone write's batch.
-func (b *batch) startsCallersSQL(position int) bool {
-	section := &b.sections[0]
-	return slices.Contains(section.write.callersStarts, position-section.start)
 }
 
 // firstRefusal looks for a verdict in the results of the statements from position start on.

@@ -3,9 +3,10 @@ package embedded
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ncruces/go-sqlite3"
+
+	"github.com/daybook/daybook/internal/sqlitesession"
 )
 
 // A user's SQL can leave three things behind on a connection.
@@ -19,28 +20,11 @@ import (
 //   - The values of changes() and last_insert_rowid(). They read 0 in the next
 //     write: see counters.go.
 
-// sessionPragmas are the settings that belong to the connection, from https://sqlite.org/pragma.html.
-// Those that the file stores, such as user_version, are the user's to change.
-// defer_foreign_keys ends with its transaction.
-var sessionPragmas = []string{
-	"query_only", // It comes first, since it would keep others from being restored.
-	"analysis_limit", "automatic_index", "busy_timeout", "cache_size", "cache_spill", "case_sensitive_like",
-	"cell_size_check", "checkpoint_fullfsync", "count_changes", "empty_result_callbacks", "foreign_keys",
-	"full_column_names", "fullfsync", "ignore_check_constraints", "locking_mode", "journal_mode",
-	"journal_size_limit", "legacy_alter_table", "max_page_count", "mmap_size", "read_uncommitted",
-	"recursive_triggers", "reverse_unordered_selects", "secure_delete", "short_column_names", "soft_heap_limit",
-	"synchronous", "temp_store", "threads", "trusted_schema", "wal_autocheckpoint", "writable_schema",
-}
-
 // session is the state of a connection that outlasts a transaction.
 type session struct {
-	settings      map[string]any
-	databases     []string
-	tempObjects   []tempObject
+	*sqlitesession.Saved
 	hardHeapLimit int64
 }
-
-type tempObject struct{ kind, name string }
 
 // startCall refuses to run anything in a session that an earlier call failed to restore.
 func (c *Connection) startCall(holdsUsersSQL bool) error {
@@ -75,40 +59,26 @@ func (c *Connection) separateWrites() error {
 	return nil
 }
 
-// checkForeignKeysStayOn refuses the one setting whose silent end would lose data.
-// Whoever turns foreign keys off means to rebuild a table in a later call, and
-// with them on again, its DROP TABLE would cascade to other tables.
 func (c *Connection) checkForeignKeysStayOn() error {
-	if c.saved == nil || c.saved.settings["foreign_keys"] != int64(1) {
+	if c.saved == nil || !c.saved.ForeignKeys() {
 		return nil
 	}
 	on, err := c.raw.Config(sqlite3.DBCONFIG_ENABLE_FKEY)
 	if on || err != nil {
 		return err
 	}
-	return errors.New("foreign keys cannot be turned off through a DB, whose callers share its connections; run such work on the Conn itself")
+	return sqlitesession.ErrForeignKeysOff
 }
 
 func (c *Connection) saveSession() error {
 	if c.saved != nil {
 		return nil
 	}
-	databases, err := c.databases()
+	saved, err := sqlitesession.Save(c.run)
 	if err != nil {
 		return err
 	}
-	objects, err := c.tempObjects(databases)
-	if err != nil {
-		return err
-	}
-	settings := map[string]any{}
-	for _, name := range sessionPragmas {
-		settings[name], err = c.setting(name)
-		if err != nil {
-			return err
-		}
-	}
-	c.saved = &session{settings: settings, databases: databases, tempObjects: objects, hardHeapLimit: c.raw.HardHeapLimit(-1)}
+	c.saved = &session{Saved: saved, hardHeapLimit: c.raw.HardHeapLimit(-1)}
 	return nil
 }
 
@@ -117,89 +87,9 @@ func (c *Connection) restoreSession() error {
 		return nil
 	}
 	c.raw.HardHeapLimit(c.saved.hardHeapLimit) // The pragma can only lower it.
-	for _, name := range sessionPragmas {
-		if err := c.restoreSetting(name); err != nil {
-			return err
-		}
-	}
-	databases, err := c.databases()
-	if err != nil {
+	if err := c.saved.Restore(c.run); err != nil {
 		return err
-	}
-	if err := c.dropNewTempObjects(databases); err != nil {
-		return err
-	}
-	for _, name := range databases {
-		if name == "temp" || slices.Contains(c.saved.databases, name) {
-			continue
-		}
-		if err := c.raw.Exec("DETACH " + sqlite3.QuoteIdentifier(name)); err != nil {
-			return err
-		}
 	}
 	c.saved = nil
 	return nil
-}
-
-// setting returns nil for a pragma that this build of the engine lacks.
-func (c *Connection) setting(name string) (any, error) {
-	query := "PRAGMA " + name
-	if name == "case_sensitive_like" {
-		query = "SELECT 'a' NOT LIKE 'A'" // The pragma cannot be read.
-	}
-	rows, err := c.run(query)
-	if err != nil || len(rows.Values) == 0 {
-		return nil, err
-	}
-	return rows.Values[0][0], nil
-}
-
-func (c *Connection) restoreSetting(name string) error {
-	want := c.saved.settings[name]
-	value, err := c.setting(name)
-	if err != nil || value == want {
-		return err
-	}
-	// An exclusive lock is given up only when the file is next read.
-	return c.raw.Exec(fmt.Sprintf("PRAGMA %s = %v; PRAGMA schema_version", name, want))
-}
-
-// databases returns the names of those that are open: main, perhaps temp, and the attached ones.
-func (c *Connection) databases() ([]string, error) {
-	rows, err := c.run("PRAGMA database_list")
-	names := make([]string, len(rows.Values))
-	for i, values := range rows.Values {
-		names[i] = fmt.Sprint(values[1])
-	}
-	return names, err
-}
-
-func (c *Connection) tempObjects(databases []string) ([]tempObject, error) {
-	// To look into the temporary database would open it, and each transaction would then include it.
-	if !slices.Contains(databases, "temp") {
-		return nil, nil
-	}
-	rows, err := c.run("SELECT type, name FROM temp.sqlite_master WHERE name NOT GLOB 'sqlite_*' ORDER BY rowid")
-	objects := make([]tempObject, len(rows.Values))
-	for i, values := range rows.Values {
-		objects[i] = tempObject{kind: fmt.Sprint(values[0]), name: fmt.Sprint(values[1])}
-	}
-	return objects, err
-}
-
-func (c *Connection) dropNewTempObjects(databases []string) error {
-	objects, err := c.tempObjects(databases)
-	objects = slices.DeleteFunc(objects, func(o tempObject) bool { return slices.Contains(c.saved.tempObjects, o) })
-	if err != nil || len(objects) == 0 {
-		return err
-	}
-	// With foreign keys on, dropping a table would fail while another refers to its rows.
-	if _, err := c.raw.Config(sqlite3.DBCONFIG_ENABLE_FKEY, false); err != nil {
-		return err
-	}
-	for _, o := range objects {
-		// An index or trigger may have gone with its table.
-		err = errors.Join(err, c.raw.Exec("DROP "+o.kind+" IF EXISTS temp."+sqlite3.QuoteIdentifier(o.name)))
-	}
-	return errors.Join(err, c.restoreSetting("foreign_keys"))
 }

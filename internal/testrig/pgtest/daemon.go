@@ -84,6 +84,12 @@ func (d *daemon) start(ctx context.Context, url string) error {
 	return nil
 }
 
+// Log returns what the program has logged since it last started.
+func (d *daemon) Log() (string, error) {
+	log, err := os.ReadFile(filepath.Join(d.folder, "log"))
+	return string(log), err
+}
+
 // signal ends the program, if it is running, and waits for that.
 func (d *daemon) signal(sig os.Signal) error {
 	if d.process == nil {

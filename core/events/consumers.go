@@ -164,7 +164,7 @@ const isJustCreated = `name IN (SELECT name FROM {event_consumers} WHERE ` + cur
 
 // ensureConsumer creates a consumer that starts after an ID. For one that exists, it only reads.
 func (s *Store) ensureConsumer(ctx context.Context, name string, afterID int64) error {
-	_, err := s.readCursor(ctx, name)
+	_, err := untilClosed(ctx, s, func(ctx context.Context) (cursor, error) { return s.readCursor(ctx, name) })
 	if !errors.Is(err, ErrNotFound) {
 		return err
 	}

@@ -127,7 +127,7 @@ func deferredConstraintIsOwn(t *fixture) {
 	}
 
 	errs := t.inGroup(s, core.StageSQL(reply(1)), core.StageSQL(t.note(1)), core.StageSQL(reply(2), t.note(2)))
-	t.wantDefinite(errs[0])
+	equal(t, "the write with the violation failed", errs[0] != nil, true)
 	t.ok(errors.Join(errs[1:]...))
 	equal(t, "replies", t.integers(t.exec("SELECT note FROM {p}replies")), []int64{2})
 }

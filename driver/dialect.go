@@ -69,6 +69,13 @@ type Dialect struct {
 	// Standbys says that a server may be a copy that lags, and that pg_is_in_recovery() tells.
 	Standbys bool
 
+	// Sizes is how to ask for the room that things take.
+	Sizes Sizes
+
+	// Warnings is a query with one column: a sentence for each setting under which
+	// an acknowledged write can be lost. It is empty where there is nothing to ask.
+	Warnings string
+
 	// Limits are checked before anything is sent.
 	Limits Limits
 
@@ -114,6 +121,12 @@ type Types struct {
 
 	TableOptions      string // follows a table whose primary key is one integer
 	KeyedTableOptions string // follows a table of small rows with any other primary key
+}
+
+// Sizes holds SQL that gives a number of bytes. Each field may be empty.
+type Sizes struct {
+	Database string // a query for the whole database
+	Table    string // an expression for the table named %s, with its indexes
 }
 
 // Limits bounds what may be sent. Zero means no limit.

@@ -28,6 +28,8 @@ func Postgres() Dialect {
 		// The protocol counts parameters in 16 bits. By default, all sessions together can count on 6,400 locks.
 		Limits:       Limits{Parameters: 65535, Locks: 4096},
 		Migrations:   postgresMigrations,
+		Sizes:        Sizes{Database: `SELECT pg_catalog.pg_database_size(current_database())`, Table: `pg_catalog.pg_total_relation_size('%s')`},
+		Warnings:     warningsPostgres,
 		StepRows:     500,
 		PollInterval: 500 * time.Millisecond,
 		Reclaim:      vacuumPostgres,
@@ -56,3 +58,15 @@ func vacuumPostgres(ctx context.Context, db Executor, tables []string) error {
 	_, err := db.Execute(ctx, Statement{SQL: "VACUUM (SKIP_LOCKED) " + strings.Join(tables, ", ")})
 	return err
 }
+
+// warningsPostgres follows https://www.postgresql.org/docs/current/non-durability.html.
+const warningsPostgres = `SELECT warning FROM (VALUES
+	(current_setting('fsync') = 'off', 'fsync is off, so a power cut can corrupt the database'),
+	(current_setting('full_page_writes') = 'off', 'full_page_writes is off, so a power cut can corrupt the database, unless its file system never tears a page'),
+	(current_setting('synchronous_commit') = 'off', 'synchronous_commit is off, so a crash can lose the latest acknowledged writes'),
+	(current_setting('synchronous_commit') = 'local' AND current_setting('synchronous_standby_names') <> '',
+		'synchronous_commit is local, so a failover can lose the latest acknowledged writes'),
+	(EXISTS (SELECT FROM pg_catalog.pg_class WHERE relkind = 'r' AND relpersistence = 'u' AND pg_catalog.pg_table_is_visible(oid)
+		AND relname ~ '(events|event_(log|keys|tags|consumers|backlog)|authorizations|charges|charge_transitions|claims|ledger_[a-z]+)$'),
+		'some tables that are named like those of a store are unlogged, so a crash empties them')
+	) AS settings (applies, warning) WHERE applies`

@@ -26,12 +26,24 @@ func SQLite() Dialect {
 		Changes:      true,
 		Limits:       Limits{Parameters: 32766},
 		Migrations:   sqliteMigrations,
+		Sizes:        Sizes{Database: `SELECT page_count * page_size AS bytes FROM pragma_page_count, pragma_page_size`},
+		Warnings:     warningsSQLite,
 		StepRows:     200,
 		PollInterval: 100 * time.Millisecond,
 		Reclaim:      reclaimSQLite,
 		Scrub:        scrubSQLite,
 	}
 }
+
+// warningsSQLite follows https://sqlite.org/pragma.html#pragma_synchronous.
+const warningsSQLite = `WITH settings AS (
+		SELECT (SELECT file = '' FROM pragma_database_list WHERE name = 'main') AS fileless, synchronous, journal_mode
+		FROM pragma_synchronous, pragma_journal_mode)
+	SELECT 'the database is in memory, and ends with its program' AS warning FROM settings WHERE fileless
+	UNION ALL SELECT 'synchronous is OFF, so a power cut can corrupt the database' FROM settings WHERE NOT fileless AND synchronous = 0
+	UNION ALL SELECT 'synchronous is NORMAL, so a power cut can lose the latest acknowledged writes' FROM settings WHERE NOT fileless AND synchronous = 1
+	UNION ALL SELECT 'journal_mode is ' || upper(journal_mode) || ', so a crash can corrupt the database'
+		FROM settings WHERE NOT fileless AND journal_mode IN ('off', 'memory')`
 
 // reclaimSQLite frees a few pages in each transaction. In a file created
 // without auto_vacuum that does nothing, and later writes reuse the pages.

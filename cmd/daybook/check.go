@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook/core"
+	"github.com/daybook/daybook/core/stats"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -54,6 +55,7 @@ func newCheckCommand(a *app) *cobra.Command {
 		Short: "Probe a database for what Daybook relies on",
 		Long: `Probe a database for what Daybook relies on: that a failed batch is rolled back,
 and that integers and text come back exactly. It exits with status 1 if not.
+It also warns of settings that give up durability, such as synchronous_commit=off.
 
 It works in a scratch table, which it removes, and touches neither store.`,
 		Example: "  daybook check --db d1://ACCOUNT/DATABASE",
@@ -67,6 +69,13 @@ It works in a scratch table, which it removes, and touches neither store.`,
 			stop()
 			if err := errors.Join(err, printAll(a, probeLayout, results...)); err != nil {
 				return err
+			}
+			warnings, err := stats.Warnings(cmd.Context(), db)
+			if err != nil {
+				warnings = []string{describe(err)}
+			}
+			for _, warning := range warnings {
+				a.notef("Warning: %s.", warning)
 			}
 			if slices.ContainsFunc(results, func(r probeResult) bool { return !r.OK }) {
 				return fmt.Errorf("%s failed a check; do not keep data there", a.dbName())

@@ -43,6 +43,8 @@ func Dialect() driver.Dialect {
 	d.PollInterval = 2 * time.Second
 	// D1 refuses VACUUM, and frees space by itself.
 	d.Reclaim, d.Scrub = nil, nil
+	// It allows few pragmas, and its durability is not the user's to set.
+	d.Sizes, d.Warnings = driver.Sizes{}, ""
 	return d
 }
 

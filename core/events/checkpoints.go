@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -102,7 +103,6 @@ var shortTailSQL = catalog.Add("checkpoints: one short tail", `
 	WHERE e.asset_id = :asset AND e.version >= coalesce((
 		{if asset_type}
 		SELECT c.version
-		FROM {events} AS c WHERE c.asset_type = :asset_type AND
 		{else}
 		SELECT CASE WHEN (
 			SELECT o.version FROM {events} AS o
@@ -110,16 +110,18 @@ var shortTailSQL = catalog.Add("checkpoints: one short tail", `
 				SELECT k.version FROM {events} AS k
 				WHERE k.id = CAST(:searched_id AS BIGINT) AND k.asset_id || '' = c.asset_id AND k.asset_type = c.asset_type), 0)
 			ORDER BY o.version LIMIT 1) IS NULL THEN c.version END
-		FROM {events} AS c WHERE
 		{end}
-			c.asset_id = :asset AND `+isCheckpoint+`
+		FROM {events} AS c WHERE c.asset_id = :asset AND `+isWantedCheckpoint+`
 		ORDER BY c.version DESC LIMIT 1), 0)
 	ORDER BY e.version LIMIT CAST(:limit AS BIGINT)`)
 
 // readShortTail reads one asset with one statement, which is one snapshot and
 // nearly always enough. It reports false if the events do not fit a page.
 func (s *Store) readShortTail(ctx context.Context, opts CheckpointOptions, f filter, types *sqltext.List) (events []Event, whole bool, err error) {
-	args := sqltext.Args{"asset": opts.AssetID, "asset_type": opts.AssetType, "types": types, "searched_id": s.searched.get(opts.AssetID)}
+	args := sqltext.Args{
+		"asset": opts.AssetID, "asset_type": opts.AssetType, "types": types,
+		"through_id": int64(math.MaxInt64), "searched_id": s.searched.get(opts.AssetID),
+	}
 	// Fewer rows get larger shares of the page.
 	for limit := maxPageRows; limit > 1; limit /= 8 {
 		args["limit"], args["share"] = limit, shareOfPage(limit)

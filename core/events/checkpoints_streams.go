@@ -22,10 +22,16 @@ func (s *Store) checkpointList(types []string) (*sqltext.List, error) {
 	return list, invalid(check.Size("the list of checkpoint types", size, dialect.Limits.ValueBytes))
 }
 
-// isCheckpoint is a condition on {events} AS c. Searches walk back from an
-// asset's newest event until it holds, and so cost what follows the checkpoint.
-// IS TRUE keeps PostgreSQL from making a join of it and reading the whole stream.
-const isCheckpoint = `(c.event_type IN (SELECT name FROM :types(name TEXT) AS types)) IS TRUE`
+// isCheckpoint is a condition on {events} AS c.
+const isCheckpoint = `c.event_type IN (SELECT name FROM :types(name TEXT) AS types)`
+
+// isWantedCheckpoint is for a search that walks back from an asset's newest event,
+// and so costs only what follows the checkpoint. PostgreSQL expects nearly every
+// row to pass "<> 0". Expecting few, it would read and sort the whole stream.
+const isWantedCheckpoint = `CASE WHEN ` + isCheckpoint + `
+			{if asset_type} AND c.asset_type = :asset_type {end}
+			AND c.id <= CAST(:through_id AS BIGINT)
+			THEN 1 ELSE 0 END <> 0`
 
 // withAssets starts a query with a table of one asset, or of the next page of
 // them. It hops through the index from one to the next, whatever their length.
@@ -88,8 +94,7 @@ var streamsSQL = catalog.Add("streams", withAssets+`
 		AS first_of_another_type
 	FROM assets LEFT JOIN {events} AS k ON k.id = (
 		SELECT c.id FROM {events} AS c
-		WHERE c.asset_id = assets.asset_id AND c.id + 0 <= CAST(:through_id AS BIGINT) AND `+isCheckpoint+`
-			{if asset_type} AND c.asset_type = :asset_type {end}
+		WHERE c.asset_id = assets.asset_id AND `+isWantedCheckpoint+`
 		ORDER BY c.version DESC LIMIT 1)
 	WHERE assets.asset_id IS NOT NULL ORDER BY n`)
 

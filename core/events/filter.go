@@ -147,34 +147,37 @@ func (f *filter) selectsAll() bool { return f.assetID == "" && f.typePrefix == "
 // matchesFilter is a condition on {events} AS e. filter.args gives its arguments, whose names all start with "filter".
 //
 // Prefixes are compared as characters, so nothing in them is a pattern and no
-// collation applies. IS TRUE keeps a planner from making a join of a list, and
-// so giving up the order in which the statement walks the log.
+// collation applies. The CASE hides the conditions from PostgreSQL's planner, which
+// expects nearly every row to pass "<> 0". It therefore walks the log in order and
+// stops at the end of the page. Expecting few, it would read and sort all that is left.
 //
 // Metadata is stored as text. PostgreSQL's json type refuses to read \u0000, but
 // neither an append nor an import accepts a NUL in metadata.
 const matchesFilter = `(1 = 1
 			{if filterAssetID} AND e.asset_id = :filterAssetID {end}
+			{if filterNarrows} AND CASE WHEN 1 = 1
 			{if filterAssetPrefix} AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix {end}
-			{if filterAssetTypes} AND ((e.asset_type IN :filterAssetTypes(name TEXT)) IS TRUE
+			{if filterAssetTypes} AND (e.asset_type IN :filterAssetTypes(name TEXT)
 				{if filterTombstone} OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes {end}) {end}
 			AND ({if filterTombstone} e.event_type = :filterTombstone OR {end} 1 = 1
 				{if filterTypePrefix} AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix {end}
-				{if filterTypes} AND (e.event_type IN :filterTypes(name TEXT)) IS TRUE {end}
+				{if filterTypes} AND e.event_type IN :filterTypes(name TEXT) {end}
 				{if filterHasSince} AND e.created_at >= CAST(:filterSince AS BIGINT) {end}
 				{if filterHasUntil} AND e.created_at < CAST(:filterUntil AS BIGINT) {end}
 				{if filterActorType} AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName {end}
-				{if filterMetadata} AND e.metadata IS NOT NULL AND (NOT EXISTS (
+				{if filterMetadata} AND e.metadata IS NOT NULL AND NOT EXISTS (
 					SELECT 1 FROM :filterMetadata(name TEXT, content TEXT) AS wanted
 					{if TypedJSON}
 					WHERE CAST(e.metadata AS json) ->> wanted.name IS DISTINCT FROM wanted.content
 					{else}
 					WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
 					{end}
-				)) IS TRUE {end}))`
+				) {end})
+			THEN 1 ELSE 0 END <> 0 {end})`
 
 // args returns the arguments of matchesFilter, in a new map to which a statement can add its own.
 func (f *filter) args() sqltext.Args {
-	args := sqltext.Args{"filterAssetID": f.assetID}
+	args := sqltext.Args{"filterAssetID": f.assetID, "filterNarrows": f.typePrefix != "" || !f.isZero()}
 	if f.AssetPrefix != "" {
 		args["filterAssetPrefix"] = f.AssetPrefix
 		args["filterAssetPrefixLength"] = utf8.RuneCountInString(f.AssetPrefix)

@@ -18,7 +18,7 @@ import (
 // After a round that woke many followers, the feed pauses in proportion. Under a
 // stream of appends each round then carries more events, and the appenders keep their processors.
 const (
-	pausePerFollower = 25 * time.Microsecond
+	pausePerFollower = 50 * time.Microsecond
 	minFeedPause     = 250 * time.Microsecond // a shorter one is not worth a timer
 	maxFeedPause     = 25 * time.Millisecond
 )

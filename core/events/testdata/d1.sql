@@ -124,7 +124,6 @@ FROM daybook_events AS e
 WHERE e.asset_id = :asset AND e.version >= coalesce((
 	/* if asset_type */
 	SELECT c.version
-	FROM daybook_events AS c WHERE c.asset_type = :asset_type AND
 	/* else */
 	SELECT CASE WHEN (
 		SELECT o.version FROM daybook_events AS o
@@ -132,9 +131,11 @@ WHERE e.asset_id = :asset AND e.version >= coalesce((
 			SELECT k.version FROM daybook_events AS k
 			WHERE k.id = CAST(:searched_id AS BIGINT) AND k.asset_id || '' = c.asset_id AND k.asset_type = c.asset_type), 0)
 		ORDER BY o.version LIMIT 1) IS NULL THEN c.version END
-	FROM daybook_events AS c WHERE
 	/* end */
-		c.asset_id = :asset AND (c.event_type IN (SELECT name FROM (SELECT value ->> 0 AS name FROM json_each(:types)) AS types)) IS TRUE
+	FROM daybook_events AS c WHERE c.asset_id = :asset AND CASE WHEN c.event_type IN (SELECT name FROM (SELECT value ->> 0 AS name FROM json_each(:types)) AS types)
+		/* if asset_type */ AND c.asset_type = :asset_type /* end */
+		AND c.id <= CAST(:through_id AS BIGINT)
+		THEN 1 ELSE 0 END <> 0
 	ORDER BY c.version DESC LIMIT 1), 0)
 ORDER BY e.version LIMIT CAST(:limit AS BIGINT);
 
@@ -167,7 +168,7 @@ WITH windows AS MATERIALIZED (
 	FROM (SELECT value ->> 0 AS asset_id, value ->> 1 AS n, value ->> 2 AS high FROM json_each(:spans)) AS spans
 )
 SELECT windows.n, c.version, c.id, c.asset_type,
-	CASE WHEN (c.event_type IN (SELECT name FROM (SELECT value ->> 0 AS name FROM json_each(:types)) AS types)) IS TRUE THEN 1 ELSE 0 END AS is_checkpoint,
+	CASE WHEN c.event_type IN (SELECT name FROM (SELECT value ->> 0 AS name FROM json_each(:types)) AS types) THEN 1 ELSE 0 END AS is_checkpoint,
 	CASE WHEN (SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL
 /* if workers */ OR (
 SELECT 1 FROM daybook_event_backlog AS b WHERE b.asset_id = c.asset_id AND b.version <= c.version
@@ -431,19 +432,21 @@ FROM daybook_events AS e WHERE e.asset_id = :assetID AND e.version = CAST(:versi
 SELECT CAST(e.id AS TEXT) FROM daybook_events AS e
 WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
 	/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+	/* if filterNarrows */ AND CASE WHEN 1 = 1
 	/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-	/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))) IS TRUE
+	/* if filterAssetTypes */ AND (e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))
 		/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 	AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 		/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
-		/* if filterTypes */ AND (e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes))) IS TRUE /* end */
+		/* if filterTypes */ AND e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes)) /* end */
 		/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
 		/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
 		/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
-		/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+		/* if filterMetadata */ AND e.metadata IS NOT NULL AND NOT EXISTS (
 			SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
 			WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
-		)) IS TRUE /* end */))
+		) /* end */)
+	THEN 1 ELSE 0 END <> 0 /* end */)
 ORDER BY e.id LIMIT 1;
 
 -- hook: catch the head up
@@ -471,19 +474,21 @@ SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.
 FROM daybook_events AS e
 WHERE (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+		/* if filterNarrows */ AND CASE WHEN 1 = 1
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))) IS TRUE
+		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))
 			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
-			/* if filterTypes */ AND (e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes))) IS TRUE /* end */
+			/* if filterTypes */ AND e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes)) /* end */
 			/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
 			/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
 			/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
-			/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+			/* if filterMetadata */ AND e.metadata IS NOT NULL AND NOT EXISTS (
 				SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
 				WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
-			)) IS TRUE /* end */))
+			) /* end */)
+		THEN 1 ELSE 0 END <> 0 /* end */)
 	/* if afterVersion */ AND e.version > CAST(:afterVersion AS BIGINT) /* end */
 	/* if afterID */ AND e.version > coalesce(
 		(SELECT version FROM daybook_events WHERE id = CAST(:afterID AS BIGINT) AND asset_id || '' = :filterAssetID),
@@ -524,19 +529,21 @@ FROM daybook_events AS e
 WHERE  e.id IN (SELECT id FROM found WHERE n > 0)
 	AND (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+		/* if filterNarrows */ AND CASE WHEN 1 = 1
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))) IS TRUE
+		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))
 			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
-			/* if filterTypes */ AND (e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes))) IS TRUE /* end */
+			/* if filterTypes */ AND e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes)) /* end */
 			/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
 			/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
 			/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
-			/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+			/* if filterMetadata */ AND e.metadata IS NOT NULL AND NOT EXISTS (
 				SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
 				WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
-			)) IS TRUE /* end */))
+			) /* end */)
+		THEN 1 ELSE 0 END <> 0 /* end */)
 	/* if marks */ AND NOT EXISTS (
 		SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
 		WHERE seen.start <> (
@@ -554,19 +561,21 @@ WHERE e.id > CAST(:afterID AS BIGINT)
 	/* if beforeID */ AND e.id < CAST(:beforeID AS BIGINT) /* end */
 	AND (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+		/* if filterNarrows */ AND CASE WHEN 1 = 1
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))) IS TRUE
+		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))
 			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
-			/* if filterTypes */ AND (e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes))) IS TRUE /* end */
+			/* if filterTypes */ AND e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes)) /* end */
 			/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
 			/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
 			/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
-			/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+			/* if filterMetadata */ AND e.metadata IS NOT NULL AND NOT EXISTS (
 				SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
 				WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
-			)) IS TRUE /* end */))
+			) /* end */)
+		THEN 1 ELSE 0 END <> 0 /* end */)
 	/* if marks */ AND NOT EXISTS (
 		SELECT seen.id FROM (SELECT value ->> 0 AS id, value ->> 1 AS start FROM json_each(:marks)) AS seen
 		WHERE seen.start <> (
@@ -627,8 +636,10 @@ SELECT assets.asset_id,
 	AS first_of_another_type
 FROM assets LEFT JOIN daybook_events AS k ON k.id = (
 	SELECT c.id FROM daybook_events AS c
-	WHERE c.asset_id = assets.asset_id AND c.id + 0 <= CAST(:through_id AS BIGINT) AND (c.event_type IN (SELECT name FROM (SELECT value ->> 0 AS name FROM json_each(:types)) AS types)) IS TRUE
+	WHERE c.asset_id = assets.asset_id AND CASE WHEN c.event_type IN (SELECT name FROM (SELECT value ->> 0 AS name FROM json_each(:types)) AS types)
 		/* if asset_type */ AND c.asset_type = :asset_type /* end */
+		AND c.id <= CAST(:through_id AS BIGINT)
+		THEN 1 ELSE 0 END <> 0
 	ORDER BY c.version DESC LIMIT 1)
 WHERE assets.asset_id IS NOT NULL ORDER BY n;
 
@@ -722,19 +733,21 @@ WITH stretches AS MATERIALIZED (
 )
 SELECT stretches.n, e.id, e.version, e.size, CASE WHEN (1 = 1
 		/* if filterAssetID */ AND e.asset_id = :filterAssetID /* end */
+		/* if filterNarrows */ AND CASE WHEN 1 = 1
 		/* if filterAssetPrefix */ AND substr(e.asset_id, 1, CAST(:filterAssetPrefixLength AS INTEGER)) = :filterAssetPrefix /* end */
-		/* if filterAssetTypes */ AND ((e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))) IS TRUE
+		/* if filterAssetTypes */ AND (e.asset_type IN (SELECT value ->> 0 AS name FROM json_each(:filterAssetTypes))
 			/* if filterTombstone */ OR e.event_type = :filterTombstone AND coalesce(e.metadata, '') = :filterSeveralTypes /* end */) /* end */
 		AND (/* if filterTombstone */ e.event_type = :filterTombstone OR /* end */ 1 = 1
 			/* if filterTypePrefix */ AND substr(e.event_type, 1, CAST(:filterTypePrefixLength AS INTEGER)) = :filterTypePrefix /* end */
-			/* if filterTypes */ AND (e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes))) IS TRUE /* end */
+			/* if filterTypes */ AND e.event_type IN (SELECT value ->> 0 AS name FROM json_each(:filterTypes)) /* end */
 			/* if filterHasSince */ AND e.created_at >= CAST(:filterSince AS BIGINT) /* end */
 			/* if filterHasUntil */ AND e.created_at < CAST(:filterUntil AS BIGINT) /* end */
 			/* if filterActorType */ AND e.actor_type = :filterActorType AND e.actor_name = :filterActorName /* end */
-			/* if filterMetadata */ AND e.metadata IS NOT NULL AND (NOT EXISTS (
+			/* if filterMetadata */ AND e.metadata IS NOT NULL AND NOT EXISTS (
 				SELECT 1 FROM (SELECT value ->> 0 AS name, value ->> 1 AS content FROM json_each(:filterMetadata)) AS wanted
 				WHERE NOT EXISTS (SELECT 1 FROM json_each(e.metadata) AS held WHERE held.key = wanted.name AND held.value = wanted.content)
-			)) IS TRUE /* end */)) THEN 1 ELSE 0 END AS selected
+			) /* end */)
+		THEN 1 ELSE 0 END <> 0 /* end */) THEN 1 ELSE 0 END AS selected
 FROM stretches CROSS JOIN daybook_events AS e
 WHERE e.asset_id = stretches.asset_id AND e.version >= stretches.low AND e.version < stretches.low + stretches.width;
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"runtime/debug"
 	"slices"
 
 	"github.com/daybook/daybook/cmd/daybook/internal/eventfile"
@@ -37,6 +38,10 @@ func (a *app) checkWhole(ctx context.Context, in eventInput, store *events.Store
 	if expecting {
 		r.versions, r.added = map[uint64]int64{}, map[uint64]int64{}
 	}
+	// The hashes of a long file are most of the heap, which by default may double between collections.
+	// They are handed back afterwards, or storing the file would add to them.
+	defer debug.FreeOSMemory()
+	defer debug.SetGCPercent(debug.SetGCPercent(40))
 	return pass("Checking keys and versions", func(batch []line) error { return r.play(ctx, batch) })
 }
 

@@ -3,6 +3,7 @@ package sqlite_test
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/daybook/daybook/core"
-	"github.com/daybook/daybook/dialect/sqlite"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -92,7 +92,8 @@ func TestAReadIsNotTornByAWriterThatStartsDuringIt(t *testing.T) {
 		SELECT 1 AS n, zeroblob(100) AS padding FROM r`)
 	reader, _, err := driver.Open(t.Context(), "sqlite:"+path+"?mode=ro")
 	must(t, err)
-	defer reader.(*sqlite.Conn).Close()
+	closer, _ := reader.(io.Closer)
+	defer closer.Close()
 
 	// The engine looks at its context as it works, which here holds it up halfway through the table.
 	const query = "SELECT min(n), max(n) FROM t WHERE (SELECT count(*) FROM json_each('[1,2,3,4,5,6,7,8,' || n || ']')) > 0"

@@ -104,7 +104,7 @@ func (f *walFile) growPast(offset int64) {
 	if f.size >= offset {
 		return
 	}
-	size, err := f.File.Size()
+	size, err := f.Size()
 	if err != nil {
 		return
 	}

@@ -128,7 +128,7 @@ func explainStreamError(err error, decoder *jsontext.Decoder, source *meter) err
 	if err := checkEncoding(bytes.ToValidUTF8(unread, nil)); err != nil {
 		return fault.Blame(err)
 	}
-	if fault == start {
+	if fault.Line <= start.Line {
 		return fault.Blame(fmt.Errorf("invalid JSON: %w", syntax.Err))
 	}
 	return start.Blame(fmt.Errorf("the JSON that starts here is cut short, or invalid on %v: %w", fault, syntax.Err))

@@ -204,7 +204,7 @@ func workerParks(t *fixture) {
 }
 
 func workerParksMany(t *fixture) {
-	const assets = 150
+	const assets = 50 // With these names and errors, several commits' worth.
 	s, r := t.workerStore(t.Conn, events.Options{}), newReceiver()
 	var down atomic.Bool
 	down.Store(true)

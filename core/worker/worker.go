@@ -120,7 +120,8 @@ func Run(ctx context.Context, store *events.Store, name string, handle func(cont
 	opts.setDefaults(log.PollInterval())
 	stored, err := log.Join(ctx, name, opts.Filter, opts.StartAtEnd)
 	if err != nil {
-		return err
+		// A stop that comes this early is a stop like any other.
+		return cmp.Or(ctx.Err(), err)
 	}
 
 	defer stored.Watch()()

@@ -162,6 +162,15 @@ func TestEveryKindOfFailureIsParked(t *testing.T) {
 	}
 }
 
+func TestAStopBeforeTheStartIsNoFailure(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	err := worker.Run(ctx, openStore(t, newConn(t)), "w", ignore, worker.Options{})
+	if err != context.Canceled { //nolint:errorlint // It must be the context's own.
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRunEndsWhenTheStoreCloses(t *testing.T) {
 	store := openStore(t, newConn(t))
 	fill(t, store, 1, 1)

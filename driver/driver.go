@@ -104,8 +104,8 @@ type Stepper interface {
 
 // Meter is an optional interface for a Conn to a database that bills by use.
 type Meter interface {
-	// Usage returns the totals since the Conn was made. It does not block.
-	Usage() Usage
+	// Metered returns the totals since the Conn was made. It does not block.
+	Metered() Usage
 }
 
 // Usage is what a Conn has used of a service's quota, and of what it bills for.

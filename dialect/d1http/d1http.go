@@ -135,8 +135,20 @@ func (c *Conn) run(ctx context.Context, batch []driver.Statement, kind requestKi
 	return c.send(ctx, body, len(batch))
 }
 
-// Usage is what a Conn has used of the API's quota and of what D1 bills for. An index entry counts as a row.
-type Usage = driver.Usage
+// Usage is what a Conn has used of the API's quota and of what D1 bills for.
+type Usage struct {
+	// Requests counts every attempt, failed ones too.
+	Requests int64
+
+	// RowsRead and RowsWritten are D1's own counts, from the replies that arrived.
+	// An index entry counts as a row.
+	RowsRead, RowsWritten int64
+}
+
+var _ driver.Meter = (*Conn)(nil)
+
+// Metered implements [driver.Meter].
+func (c *Conn) Metered() driver.Usage { return driver.Usage(c.Usage()) }
 
 // Usage returns the totals since [New].
 func (c *Conn) Usage() Usage {

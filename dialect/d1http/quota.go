@@ -47,7 +47,7 @@ type quota struct {
 // quotas are those that a Conn's requests count against. Cloudflare's quota is a
 // user's, and a request does not say who that is. So Conns share one if they have
 // the same account, and another if they have the same token.
-type quotas []*quota
+type quotas [2]*quota
 
 type quotaKey struct {
 	endpoint string

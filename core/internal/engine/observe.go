@@ -56,7 +56,7 @@ func (e *Engine) watchDB() (stop func()) {
 	}
 	var usage func() driver.Usage
 	if meter, ok := e.conn.(driver.Meter); ok {
-		usage = meter.Usage
+		usage = meter.Metered
 	}
 	return e.options.Observer.DB(e.queues.countPending, usage)
 }

@@ -170,7 +170,7 @@ func TestSearchPathNeverSharesAStoreUnasked(t *testing.T) {
 	}
 
 	// Each of these has asked for the store in public. Its migrations go there too.
-	ok(t, useAsReleased(ctx, mustOpenStores(t, tenant, true), "no-create"))
+	ok(t, useAsReleased(ctx, mustOpenStores(t, on("tenant,public"), true), "no-create"))
 	for _, path := range []string{`"$user",public`, "absent,public", "public,tenant"} {
 		db := on(path)
 		ok(t, useAsReleased(ctx, mustOpenStores(t, db, false), path))
@@ -181,11 +181,13 @@ func TestSearchPathNeverSharesAStoreUnasked(t *testing.T) {
 		t.Fatalf("tables outside public: %v (%v)", strays.Values, err)
 	}
 
-	// Once the tenant has tables of its own, the longer path opens them, and migrates only them.
+	// Once the tenant has tables of its own, the DB that was refused opens them, and migrates only them.
 	public := on("public")
 	before := export(t, public, "")
 	mustOpenStores(t, on("tenant"), false)
+	ok(t, pgtest.Exec(ctx, server.URL, "UPDATE public.daybook_event_format SET importing = 1"))
 	own := mustOpenStores(t, tenant, false)
+	ok(t, pgtest.Exec(ctx, server.URL, "UPDATE public.daybook_event_format SET importing = 0"))
 	if applied := migrateAll(t, tenant); !slices.Equal(applied, optionalIndexes) {
 		t.Errorf("the tenant's migrations were %q", applied)
 	}

@@ -20,15 +20,12 @@ const quickTimeout = 20 * time.Second
 // is missing of format 1, and applies the quick migrations if the database lets
 // it. On an up-to-date database it only reads.
 func (s *Store) Open(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix, create bool) (*State, error) {
-	state, err := s.Inspect(ctx, e, prefix)
+	state, err := s.inspect(ctx, e, prefix, create)
 	if err != nil {
 		return nil, err
 	}
 	if !create {
 		return state, state.Err()
-	}
-	if err := state.CheckSchema(); err != nil {
-		return nil, err
 	}
 	if errors.Is(state.Err(), ErrNoSchema) {
 		if err := state.createFormat1(ctx, e); err != nil {

@@ -29,12 +29,27 @@ type State struct {
 // Inspect reads a store's state, in two statements. It fails for a format that
 // this code does not know, since such a store must be left alone.
 func (s *Store) Inspect(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix) (*State, error) {
+	return s.inspect(ctx, e, prefix, false)
+}
+
+// InspectOwn is Inspect for a caller who may create the store. It refuses another
+// schema's store (see checkSchema), before it has read anything from it.
+func (s *Store) InspectOwn(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix) (*State, error) {
+	return s.inspect(ctx, e, prefix, true)
+}
+
+func (s *Store) inspect(ctx context.Context, e *engine.Engine, prefix sqltext.Prefix, ownOnly bool) (*State, error) {
 	state := &State{
 		store: s, prefix: prefix, listsIndexes: e.Dialect().Migrations.Indexes != "",
 		schemas: map[string]string{}, recorded: map[int64]bool{},
 	}
 	if err := state.readCatalog(ctx, e); err != nil {
 		return nil, err
+	}
+	if ownOnly {
+		if err := state.checkSchema(); err != nil {
+			return nil, err
+		}
 	}
 	if !state.has(s.FormatTable) {
 		return state, nil
@@ -190,10 +205,10 @@ func (st *State) Err() error {
 	return nil
 }
 
-// CheckSchema refuses a store that was found further down the search path than
+// checkSchema refuses a store that was found further down the search path than
 // the schema that the session has chosen. A caller who lets Daybook create
 // tables expects a store of its own there, and would silently share another's.
-func (st *State) CheckSchema() error {
+func (st *State) checkSchema() error {
 	if st.ownSchema == "" {
 		return nil
 	}

@@ -157,11 +157,10 @@ func (s Store) openToRead(ctx context.Context) (opened Store, exists bool, err e
 
 // inspectToWrite returns the state of a store that is about to be filled or migrated.
 func (s Store) inspectToWrite(ctx context.Context) (*schema.State, error) {
-	state, err := s.Schema.Inspect(ctx, s.engine, s.prefix)
-	if err != nil || s.noCreate {
-		return state, err
+	if s.noCreate {
+		return s.Schema.Inspect(ctx, s.engine, s.prefix)
 	}
-	return state, state.CheckSchema()
+	return s.Schema.InspectOwn(ctx, s.engine, s.prefix)
 }
 
 // Report says what an export, import or verification covered.

@@ -49,6 +49,13 @@ func TestSoak(t *testing.T) {
 			faults.Add(done.Faults)
 		})
 	}
+	t.Run("wire faults", func(t *testing.T) {
+		t.Parallel()
+		done := disturbWire(t, seed, 10)
+		t.Logf("%+v", done)
+		operations.Add(done.Checked)
+		faults.Add(done.Faults)
+	})
 	t.Run("server stops", func(t *testing.T) {
 		t.Parallel()
 		stopServer(t, serverStops, seed)

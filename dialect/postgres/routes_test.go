@@ -57,6 +57,7 @@ func through(wrap func(*sql.DB) *sqldb.Conn) func(*testing.T, string, int) conn 
 		pool, err := sql.Open("pgx", url)
 		ok(t, err)
 		pool.SetMaxOpenConns(size)
+		pool.SetMaxIdleConns(100)
 		c := wrap(pool)
 		t.Cleanup(func() { ok(t, errors.Join(c.Close(), pool.Close())) })
 		return c

@@ -132,6 +132,17 @@ func longWaitsSucceed(t *testing.T, rig silenceRig) {
 	want(t, "the next ID", appendOne(t, rig.store), int64(3))
 }
 
+// Each look at a server that does not answer takes five seconds.
+func TestFrozenServerIsLeft(t *testing.T) {
+	t.Parallel()
+	proxy := pgtest.NewProxy(t, newSchema(t))
+	c := open(t, proxy.URL+"&silence_timeout=4s")
+	defer proxy.HangUp()
+	proxy.Freeze()
+	err := receive(t, start(func() error { return errorOf(c.Execute(context.Background(), driver.Statement{SQL: "SELECT 1"})) }))
+	want(t, "may be tried again", errors.Is(err, driver.ErrRetryable) && errors.Is(err, driver.ErrUnavailable), true)
+}
+
 func TestSilenceTimeoutInURL(t *testing.T) {
 	_, err := postgres.Open(t.Context(), newSchema(t)+"&silence_timeout=20")
 	if err == nil || !strings.Contains(err.Error(), "silence_timeout must be a duration") {

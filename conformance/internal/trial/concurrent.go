@@ -30,7 +30,7 @@ const (
 // The seed decides the calls and the faults, but not how the goroutines
 // interleave, so the error holds the history too.
 func (t *Tally) Concurrent(ctx context.Context, b Backend, seed uint64, rounds int) error {
-	r := &race{tally: t, random: rand.New(rand.NewPCG(seed, 0))}
+	r := &race{tally: t, wire: b.Wire, random: rand.New(rand.NewPCG(seed, 0))}
 	defer r.close()
 	if err := r.run(ctx, b, rounds); err != nil {
 		return fmt.Errorf("seed %d: %w", seed, err)
@@ -40,6 +40,7 @@ func (t *Tally) Concurrent(ctx context.Context, b Backend, seed uint64, rounds i
 
 type race struct {
 	conns []*fault.Conn
+	wire  Wire // or nil
 	dbs   []*realStores
 	clock clock
 	ticks atomic.Int64  // orders the starts and ends of calls
@@ -58,12 +59,17 @@ func (r *race) run(ctx context.Context, b Backend, rounds int) error {
 	b.Dialect.StepRows, b.Dialect.Reclaim, b.Dialect.Scrub = 1000, nil, nil
 	prefix := b.NewPrefix()
 	for _, conn := range b.Conns {
-		faulty := fault.New(conn, r.choose)
-		s, err := open(ctx, faulty, b.Dialect, prefix, &r.clock)
+		if b.Wire == nil {
+			faulty := fault.New(conn, r.choose)
+			r.conns = append(r.conns, faulty)
+			conn = faulty
+		}
+		s, err := open(ctx, conn, b.Dialect, prefix, &r.clock)
 		if err != nil {
 			return err
 		}
-		r.conns, r.dbs = append(r.conns, faulty), append(r.dbs, s)
+		s.sessionSQL = b.SessionSQL
+		r.dbs = append(r.dbs, s)
 	}
 
 	// The states that the stores may be in. There are several while a write in doubt has left no visible trace.
@@ -114,6 +120,9 @@ func (r *race) round(ctx context.Context, plans [][]call, last bool) []record {
 		kinds = []fault.Kind{fault.Reject, fault.Delay, fault.Cancel}
 	}
 	r.inject(kinds)
+	if r.wire != nil {
+		r.wire.Disturb(r.random, maxDoubts)
+	}
 	began := time.Now()
 	var clients sync.WaitGroup
 	for client, plan := range plans {
@@ -131,6 +140,9 @@ func (r *race) round(ctx context.Context, plans [][]call, last bool) []record {
 	r.inject(nil)
 	for _, conn := range r.conns {
 		conn.Flush(ctx)
+	}
+	if r.wire != nil {
+		r.tally.Faults += int64(r.wire.Settle())
 	}
 	if !last {
 		r.history = append(r.history, record{settles: true, began: r.ticks.Add(1), ended: r.ticks.Add(1)})
@@ -159,6 +171,8 @@ func (r *race) perform(ctx context.Context, client int, c call) {
 	defer r.mu.Unlock()
 	// A write that was repeated after a fault, and then refused, is in doubt without naming the fault.
 	done.provoked = done.provoked || done.inDoubt() && r.doubts > 0
+	// A fault on the wire cannot be traced to its call, but it can only make the database unavailable.
+	done.provoked = done.provoked || r.wire != nil && (done.inDoubt() || errors.Is(got.Failure, driver.ErrUnavailable))
 	r.history = append(r.history, done)
 }
 

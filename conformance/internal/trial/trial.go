@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +27,22 @@ type Backend struct {
 
 	// NewPrefix returns a table prefix that was never used, and may drop the tables of earlier ones.
 	NewPrefix func() string
+
+	// SessionSQL holds statements that succeed, and change their session and nothing else.
+	// In [Concurrent], each Commit ends with one. No answer may depend on that.
+	SessionSQL []string
+
+	// Wire, if set, makes the faults of [Concurrent] in place of a fault.Conn.
+	Wire Wire
+}
+
+// Wire is what lies between the Conns and their server. Its faults test the
+// Conns themselves: what they make of an error, of half a reply, or of none.
+type Wire interface {
+	// Disturb arranges for at most so many faults.
+	Disturb(random *rand.Rand, faults int)
+	// Settle ends the faults, and returns how many have struck. No earlier request takes effect after it.
+	Settle() (struck int)
 }
 
 // Tally counts what a trial has done.
@@ -89,6 +107,9 @@ type realStores struct {
 	*ledger.Ledger
 	db     *core.DB
 	prefix string
+
+	sessionSQL []string
+	commits    atomic.Int64
 }
 
 func open(ctx context.Context, conn driver.Conn, dialect driver.Dialect, prefix string, c *clock) (*realStores, error) {
@@ -107,6 +128,15 @@ func (s *realStores) verify(ctx context.Context) error {
 	_, err := s.db.Verify(ctx, core.VerifyOptions{},
 		events.Tables(events.Options{TablePrefix: s.prefix}), ledger.Tables(ledger.Options{TablePrefix: s.prefix}))
 	return err
+}
+
+// nextSessionSQL returns a write with the next of the statements that change a session, if there are any.
+func (s *realStores) nextSessionSQL() []core.Write {
+	if len(s.sessionSQL) == 0 {
+		return nil
+	}
+	sql := s.sessionSQL[int(s.commits.Add(1))%len(s.sessionSQL)]
+	return []core.Write{core.StageSQL(driver.Statement{SQL: sql})}
 }
 
 func (s *realStores) Commit(ctx context.Context, parts []model.Part) (model.Committed, error) {
@@ -131,7 +161,7 @@ func (s *realStores) Commit(ctx context.Context, parts []model.Part) (model.Comm
 			writes[i] = s.StageAppendAll(p.Append)
 		}
 	}
-	report, err := s.db.Commit(ctx, writes...)
+	report, err := s.db.Commit(ctx, slices.Concat(writes, s.nextSessionSQL())...)
 	results := make([]model.PartResult, len(parts))
 	for i, w := range writes {
 		switch w := w.(type) {

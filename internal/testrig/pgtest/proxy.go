@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -33,21 +32,17 @@ const (
 	SilenceReply
 	// Answer lets the transaction commit, and then answers with an error and hangs up, as a pooler that has lost the server does.
 	Answer
-	// Trickle passes the message on slowly.
-	Trickle
 )
 
 // Fault befalls the next connection whose client sends a message that holds Marker.
 type Fault struct {
 	Kind   FaultKind
 	Marker string
+	Skip   int // how many such messages pass first
 
 	// For Answer: the error, and how many of the server's last messages are held back, or 0 for all of them.
 	Severity, Code string
 	Withheld       int
-
-	// For Trickle: how long the message takes.
-	Duration time.Duration
 }
 
 // Proxy stands between clients and a server, and fails as poolers and networks do.
@@ -108,6 +103,13 @@ func (p *Proxy) Withdraw() int {
 	return waiting
 }
 
+// Opened returns how many connections have been opened since the last HangUp.
+func (p *Proxy) Opened() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.links)
+}
+
 // SilenceOpen silences the connections that are open. New ones work.
 func (p *Proxy) SilenceOpen() {
 	p.mu.Lock()
@@ -161,7 +163,11 @@ func (p *Proxy) takeFault(message []byte) *Fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, f := range p.faults {
-		if bytes.Contains(message, []byte(f.Marker)) {
+		switch {
+		case !bytes.Contains(message, []byte(f.Marker)):
+		case f.Skip > 0:
+			p.faults[i].Skip--
+		default:
 			p.faults = slices.Delete(p.faults, i, i+1)
 			return &f
 		}
@@ -207,13 +213,6 @@ func (l *link) carryRequests(takeFault func(message []byte) *Fault) {
 		case fault.Kind == Answer || fault.Kind == SilenceReply:
 			l.atCommit.Store(fault)
 			_, _ = to.Write(message)
-		case fault.Kind == Trickle:
-			const pieces = 100
-			for piece := range slices.Chunk(message, len(message)/pieces+1) {
-				_, _ = to.Write(piece)
-				_ = to.Flush()
-				time.Sleep(fault.Duration / pieces)
-			}
 		default:
 			l.silent.Store(fault.Kind != Cut)
 			_, _ = to.Write(message[:len(message)/2])

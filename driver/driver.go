@@ -127,3 +127,15 @@ type Snapshotter interface {
 	// errors.ErrUnsupported, without calling read.
 	Snapshot(ctx context.Context, read func(Executor) error) error
 }
+
+// Beginner is an optional interface for a Conn that can keep a write transaction
+// open while Go code decides what to run next. Consumers' handlers can then read and write in it.
+type Beginner interface {
+	// InTransaction calls work once, on the caller's goroutine, in a transaction
+	// like one of Transact. It commits if work returns nil. Otherwise it rolls
+	// back, and returns that error marked with [ErrRolledBack]; after a panic too it rolls back.
+	//
+	// work gives its statements one at a time, gives none after one has failed, and then
+	// fails itself. They include a user's own SQL, so the session must be restored afterwards.
+	InTransaction(ctx context.Context, work func(Executor) error) error
+}

@@ -40,6 +40,10 @@ type ConsumeOptions struct {
 // before the page that failed, and [Store.Consumers] lists the failure. If the next
 // run fails there too, it commits what it can, and stops just before the event at fault.
 func (s *Store) Consume(ctx context.Context, name string, handler Handler, opts ConsumeOptions) error {
+	return s.consume(ctx, name, pageHandler{returningSQL: handler}, opts)
+}
+
+func (s *Store) consume(ctx context.Context, name string, handler pageHandler, opts ConsumeOptions) error {
 	c, err := s.newConsumption(ctx, name, handler, opts)
 	if err != nil {
 		return err
@@ -64,6 +68,10 @@ func (s *Store) CatchUp(ctx context.Context, name string, handler Handler, opts 
 	ctx, observed := s.observe(ctx, "events.CatchUp")
 	defer observed.End(&err)
 
+	return s.catchUp(ctx, name, pageHandler{returningSQL: handler}, opts)
+}
+
+func (s *Store) catchUp(ctx context.Context, name string, handler pageHandler, opts ConsumeOptions) (int64, error) {
 	c, err := s.newConsumption(ctx, name, handler, opts)
 	if err != nil {
 		return 0, err
@@ -88,7 +96,7 @@ func (s *Store) CatchUp(ctx context.Context, name string, handler Handler, opts 
 type consumption struct {
 	store   *Store
 	name    string
-	handler Handler
+	handler pageHandler
 	opts    ConsumeOptions
 	filter  filter
 
@@ -101,18 +109,21 @@ type consumption struct {
 	handlerFailed bool // the run must end
 }
 
-func (s *Store) newConsumption(ctx context.Context, name string, handler Handler, opts ConsumeOptions) (*consumption, error) {
+func (s *Store) newConsumption(ctx context.Context, name string, handler pageHandler, opts ConsumeOptions) (*consumption, error) {
 	f, problem := newFilter(opts.AssetID, opts.TypePrefix, opts.Filter)
 	f.tombstones = true
 	problems := []error{problem,
 		check.Name("consumer name", name),
 		check.NotNegative("page size", int64(opts.PageSize)),
 		check.NotNegative("poll interval", int64(opts.PollInterval))}
-	if handler == nil {
+	if handler.returningSQL == nil && handler.inTx == nil {
 		problems = append(problems, errors.New("the handler is nil"))
 	}
 	if err := s.admit(problems...); err != nil {
 		return nil, err
+	}
+	if handler.inTx != nil && !s.engine.CanBegin() {
+		return nil, errCannotBegin
 	}
 	return &consumption{store: s, name: name, handler: handler, opts: opts, filter: f, cursor: cursor{generation: -1}}, s.ensureConsumer(ctx, name, 0)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/daybook/daybook/core/internal/engine"
@@ -90,7 +89,10 @@ func (c *consumption) tryPage(ctx context.Context, page []Event, throughID int64
 		}
 	}()
 
-	statements, err := c.handler(ctx, c.handlersCopy(page))
+	if c.handler.inTx != nil {
+		return c.tryPageInTx(ctx, page, throughID)
+	}
+	statements, err := c.handler.returningSQL(ctx, c.handlersCopy(page))
 	if err == nil {
 		statements, err = c.store.engine.CheckCallers(statements)
 	}
@@ -106,11 +108,16 @@ func (c *consumption) tryPage(ctx context.Context, page []Event, throughID int64
 // handlersCopy keeps what a handler does to its page from changing which
 // events a failure names, or what they hold if they are handed over again.
 func (c *consumption) handlersCopy(page []Event) []Event {
-	events := slices.Clone(page)
 	if c.failedToID > 0 {
-		for i := range events {
-			events[i] = events[i].clone()
-		}
+		return cloneEvents(page)
+	}
+	return slices.Clone(page)
+}
+
+func cloneEvents(page []Event) []Event {
+	events := make([]Event, len(page))
+	for i := range page {
+		events[i] = page[i].clone()
 	}
 	return events
 }
@@ -202,9 +209,7 @@ func (c *consumption) nameFailedStatement(ctx context.Context, statements []driv
 	if failing == 0 || failing > len(statements) {
 		return failure
 	}
-	// The arguments are left out: they hold the events' data.
-	sql := strings.Join(strings.Fields(statements[failing-1].SQL), " ")
-	return fmt.Errorf("statement %d of %d (%.200s): %w", failing, len(statements), sql, failure)
+	return fmt.Errorf("statement %d of %d (%s): %w", failing, len(statements), sqltext.Excerpt(statements[failing-1].SQL), failure)
 }
 
 func (c *consumption) pageError(page []Event, throughID int64, err error) error {

@@ -52,12 +52,17 @@ func (p *pool) run(ctx context.Context, b batch) ([]driver.Rows, error) {
 		}
 		b.saver = &p.saver
 	}
+	return p.onConnection(ctx, func(pooled *pgxpool.Conn) ([]driver.Rows, bool, error) { return p.runOn(ctx, pooled, b) })
+}
+
+// onConnection calls use, which is like runOn, until it has had a connection that is usable.
+func (p *pool) onConnection(ctx context.Context, use func(*pgxpool.Conn) (results []driver.Rows, unusable bool, err error)) ([]driver.Rows, error) {
 	for {
 		pooled, err := p.acquire(ctx)
 		if err != nil {
 			return nil, unreachable(ctx, err)
 		}
-		results, unusable, err := p.runOn(ctx, pooled, b)
+		results, unusable, err := use(pooled)
 		// The pool drops such a connection, so this ends with a new one at the latest.
 		if !unusable {
 			return results, err

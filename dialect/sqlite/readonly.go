@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -81,6 +82,12 @@ func (r *readOnlyFile) Execute(ctx context.Context, s driver.Statement) (driver.
 
 func (r *readOnlyFile) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
 	return read(ctx, r, func(c *embedded.Connection) ([]driver.Rows, error) { return c.Transact(ctx, batch) })
+}
+
+// InTransaction fails as any write does, with the reason why the file is only read.
+func (r *readOnlyFile) InTransaction(ctx context.Context, _ func(driver.Executor) error) error {
+	_, err := r.Transact(ctx, nil)
+	return cmp.Or(err, driver.Mark(errors.New("the database is open for reading only"), driver.ErrRolledBack))
 }
 
 // Snapshot needs a writer's log and index. A private connection's reads cannot be made again if one appears.

@@ -74,6 +74,7 @@ type Conn struct {
 type connections interface {
 	driver.Conn
 	driver.Snapshotter
+	driver.Beginner
 	io.Closer
 }
 
@@ -146,6 +147,11 @@ func (c *Conn) Execute(ctx context.Context, s driver.Statement) (driver.Rows, er
 // Transact implements driver.Transactor.
 func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {
 	return c.writer.Transact(ctx, batch)
+}
+
+// InTransaction implements driver.Beginner. All other writes wait until work has returned.
+func (c *Conn) InTransaction(ctx context.Context, work func(driver.Executor) error) error {
+	return c.writer.InTransaction(ctx, work)
 }
 
 // Isolates implements driver.Isolator.

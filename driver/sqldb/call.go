@@ -25,6 +25,9 @@ type call struct {
 	batch []driver.Statement        // the statements of all the steps, as they are sent
 	check func([]driver.Rows) error // called after each step but the last
 
+	// work, if set, stands in for the steps. It runs a user's SQL that is not known beforehand.
+	work func(driver.Executor) error
+
 	checked  bool
 	progress atomic.Int64 // see pgwatch.Call
 }
@@ -121,7 +124,7 @@ func (c *call) transactAt(ctx context.Context, isolation sql.IsolationLevel) ([]
 		if err != nil {
 			return nil, notWritten(ctx, err)
 		}
-		restores := !c.db.sqlite && pgsession.Needed(c.batch)
+		restores := !c.db.sqlite && (c.work != nil || pgsession.Needed(c.batch))
 		if !restores {
 			stop := context.AfterFunc(ctx, abort)
 			defer stop()
@@ -164,6 +167,9 @@ func (c *call) isShared() bool {
 
 // runSteps runs the batch, and calls after with each statement that has succeeded.
 func (t *transaction) runSteps(ctx context.Context, after func(driver.Statement) error) ([]driver.Rows, error) {
+	if t.work != nil {
+		return nil, errors.Join(t.work(t), ctx.Err())
+	}
 	check := func(results []driver.Rows) error {
 		t.checked = true
 		return t.check(results)

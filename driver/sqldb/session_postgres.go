@@ -27,21 +27,21 @@ func (t *transaction) runRestoringPostgres(ctx context.Context) ([]driver.Rows, 
 		return nil, notWritten(ctx, err)
 	}
 
+	// This is deferred for the sake of work that panics.
+	script := pgsession.RollbackAndChain + "; " + saved.RestoreScript()
+	defer func() { t.restorePostgres(ctx, script) }()
+
 	results, err := t.runSteps(ctx, func(s driver.Statement) error { return t.separateWrites(ctx, s, saved) })
 	if err == nil && t.isShared() {
 		err = t.checkPostgresCanShare(ctx, saved)
 	}
 	if err != nil {
-		t.restorePostgres(ctx, pgsession.RollbackAndChain+"; "+saved.RestoreScript())
 		return nil, notWritten(ctx, err)
 	}
-
 	if err := t.exec(ctx, pgsession.RunDeferred+"; "+pgsession.CommitAndChain); err != nil {
-		err = t.db.commitError(ctx, t.tx, err)
-		t.restorePostgres(ctx, pgsession.RollbackAndChain+"; "+saved.RestoreScript())
-		return nil, err
+		return nil, t.db.commitError(ctx, t.tx, err)
 	}
-	t.restorePostgres(ctx, saved.RestoreScript())
+	script = saved.RestoreScript()
 	return results, nil
 }
 

@@ -13,6 +13,9 @@ import (
 
 // mayChangeSQLiteSession reports whether the call holds a user's SQL, and does more than read and write rows.
 func (c *call) mayChangeSQLiteSession() bool {
+	if c.work != nil {
+		return c.db.sqlite
+	}
 	return c.db.sqlite &&
 		slices.ContainsFunc(c.batch, func(s driver.Statement) bool { return s.RestoreSession }) &&
 		slices.ContainsFunc(c.batch, func(s driver.Statement) bool { return sqlitetext.KindOf(s.SQL) != sqlitetext.Data })
@@ -27,15 +30,17 @@ func (c *call) restoringSQLite(ctx context.Context, conn *sqlx.Conn, work func(*
 	if err != nil {
 		return nil, notWritten(ctx, err)
 	}
+	defer func() {
+		// A fileless database would go with its connection.
+		if saved.Restore(run) != nil && !c.db.fileless {
+			discard(conn)
+		}
+	}()
 	results, err := work(conn)
 
 	// The pragma does nothing inside a transaction, so only a lone statement, which wrote nothing, gets here.
 	if err == nil && saved.ForeignKeys() && !isTrue(run("PRAGMA foreign_keys")) {
 		err = notWritten(ctx, sqlitesession.ErrForeignKeysOff)
-	}
-	// A fileless database would go with its connection.
-	if saved.Restore(run) != nil && !c.db.fileless {
-		discard(conn)
 	}
 	return results, err
 }

@@ -84,3 +84,6 @@ func CheckSingle(sql string, style driver.Placeholders) error {
 	}
 	return nil
 }
+
+// Excerpt returns the start of a user's statement on one line, for a message. Its arguments may be private, and are no part of it.
+func Excerpt(sql string) string { return fmt.Sprintf("%.200s", strings.Join(strings.Fields(sql), " ")) }

@@ -129,16 +129,22 @@ func (c *Connection) transact(ctx context.Context, batch []driver.Statement) ([]
 	if err != nil {
 		return nil, classify(ctx, err, true)
 	}
+	if err := c.commit(ctx); err != nil {
+		return nil, err
+	}
+	return results, nil
+}
 
+func (c *Connection) commit(ctx context.Context) error {
 	c.gatherer.setGathering(true)
 	defer c.gatherer.setGathering(false)
 	if _, err := c.run("COMMIT"); err != nil {
 		// A COMMIT that meets a lock or a deferred constraint leaves the transaction open. One that
 		// finds the disk full has not written its last frame whole. Any other may yet be recovered.
 		stillOpen := !c.raw.GetAutocommit()
-		return nil, classify(ctx, err, stillOpen && isRefusal(err) || errors.Is(err, sqlite3.FULL))
+		return classify(ctx, err, stillOpen && isRefusal(err) || errors.Is(err, sqlite3.FULL))
 	}
-	return results, nil
+	return nil
 }
 
 func (c *Connection) runUncommitted(ctx context.Context, batch []driver.Statement) ([]driver.Rows, error) {

@@ -80,7 +80,8 @@ func (a *app) compact(ctx context.Context, opts events.CompactOptions, yes bool)
 		if err != nil {
 			return err
 		}
-		if total = planned.Removed; total == 0 {
+		total = planned.Removed
+		if total == 0 {
 			return a.reportCompaction(planned, false)
 		}
 		if err := a.confirm(ctx, false, "Remove %s for good?", compacted(planned)); err != nil {

@@ -37,7 +37,8 @@ func (a *app) confirm(ctx context.Context, yes bool, format string, args ...any)
 		fmt.Fprintln(a.stderr)
 		return errDeclined
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errDeclined
 	}
 	return nil

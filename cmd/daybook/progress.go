@@ -91,7 +91,8 @@ func (p *progress) Write(b []byte) (int, error) {
 }
 
 func (p *progress) moveTo(done int64) {
-	if p.done = done; p.bar != nil && time.Now().After(p.showAt) {
+	p.done = done
+	if p.bar != nil && time.Now().After(p.showAt) {
 		_ = p.bar.Set64(done) // A bar that cannot be drawn is no reason to stop the work.
 	}
 }

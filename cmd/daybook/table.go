@@ -81,7 +81,8 @@ func (t *table) flush() error {
 func clip(text string, width int) string {
 	used, cut := 0, 0
 	for characters := uniseg.NewGraphemes(text); characters.Next(); {
-		if used += characters.Width(); used > width {
+		used += characters.Width()
+		if used > width {
 			return text[:cut] + "…"
 		}
 		if used < width {

@@ -26,7 +26,8 @@ func (e *Error) Error() string {
 	if e.Code != 0 {
 		text += fmt.Sprintf(", code %d", e.Code)
 	}
-	if text += ")"; e.advice != "" {
+	text += ")"
+	if e.advice != "" {
 		text += "; " + e.advice
 	}
 	return text

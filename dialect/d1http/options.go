@@ -119,7 +119,8 @@ func openURL(_ context.Context, rawURL string) (driver.Conn, driver.Dialect, err
 	if err != nil {
 		return nil, driver.Dialect{}, fmt.Errorf("d1http: %w", err)
 	}
-	if opts.Token = os.Getenv(tokenVariable); strings.TrimSpace(opts.Token) == "" {
+	opts.Token = os.Getenv(tokenVariable)
+	if strings.TrimSpace(opts.Token) == "" {
 		return nil, driver.Dialect{}, fmt.Errorf("d1http: no token; set %s to an API token that may edit D1, or to the gateway's secret", tokenVariable)
 	}
 	conn, err := New(opts)

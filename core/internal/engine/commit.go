@@ -63,7 +63,8 @@ func (e *Engine) commitParts(ctx context.Context, parts []Part) (replayed bool, 
 		}
 	}
 	for {
-		if replayed, err = e.planAndRun(ctx, parts); !errors.Is(err, ErrResolveAgain) {
+		replayed, err = e.planAndRun(ctx, parts)
+		if !errors.Is(err, ErrResolveAgain) {
 			return replayed, err
 		}
 	}

@@ -154,12 +154,6 @@ func (e *Engine) Read(ctx context.Context, s driver.Statement) ([][]any, error) 
 	return rows.Values, err
 }
 
-// Query returns the rows of a read, retrying what is transient.
-func (e *Engine) Query(ctx context.Context, sql string, args ...any) ([][]any, error) {
-	rows, err := e.Execute(ctx, driver.Statement{SQL: sql, Args: args, ReadOnly: true})
-	return rows.Values, err
-}
-
 // Execute runs one statement outside the group commit, retrying what is transient.
 func (e *Engine) Execute(ctx context.Context, s driver.Statement) (driver.Rows, error) {
 	if err := e.checkLimits([]driver.Statement{s}); err != nil {

@@ -14,10 +14,7 @@ const (
 	maxPrefixBytes = 63 - MaxSuffixBytes
 )
 
-var (
-	prefixPattern = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
-	namePattern   = regexp.MustCompile(`\{([a-z_]+)\}`)
-)
+var prefixPattern = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 
 // Prefix starts the name of every table and index. It is safe to splice into SQL.
 type Prefix string
@@ -37,8 +34,3 @@ func ParsePrefix(prefix string) (Prefix, error) {
 
 // Name returns the full name of a table or index.
 func (p Prefix) Name(suffix string) string { return string(p) + suffix }
-
-// Expand replaces each {name} in sql with the prefixed name.
-func (p Prefix) Expand(sql string) string {
-	return namePattern.ReplaceAllString(sql, string(p)+"${1}")
-}

@@ -5,10 +5,10 @@ import (
 	"testing"
 )
 
-func TestPrefixExpandsOnlyNames(t *testing.T) {
-	for given, want := range map[string]string{"": "daybook_events '{}'", "t1": "t1events '{}'"} {
+func TestTheEmptyPrefixIsTheDefault(t *testing.T) {
+	for given, want := range map[string]string{"": "daybook_events", "t1": "t1events"} {
 		prefix, err := ParsePrefix(given)
-		if got := prefix.Expand("{events} '{}'"); got != want || err != nil {
+		if got := prefix.Name("events"); got != want || err != nil {
 			t.Errorf("the prefix %q gave %q, %v; want %q", given, got, err, want)
 		}
 	}

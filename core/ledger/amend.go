@@ -61,9 +61,7 @@ func (kind amendment) begin(a *attempt, about subject, args sqltext.Args) *amend
 	token := newToken()
 	args["token"] = token
 	if about.chargeID != "" {
-		stamps := sqltext.NewList("id", "token")
-		stamps.Add(about.chargeID, token)
-		args["input"] = stamps
+		args["input"] = stampOf(about.chargeID, token)
 	}
 	args["staged"] = a.staged
 	if !l.hints.termsInUse.Load() {

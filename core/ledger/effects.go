@@ -12,6 +12,13 @@ import (
 const stampedSQL = `:input(id TEXT, token BIGINT) AS input CROSS JOIN {charges} AS c
 		WHERE c.id = input.id AND c.write_token = input.token`
 
+// stampOf returns the list that stampedSQL reads, for one charge.
+func stampOf(chargeID string, token int64) *sqltext.List {
+	list := sqltext.NewList("id", "token")
+	list.Add(chargeID, token)
+	return list
+}
+
 var recordHistorySQL = catalog.Add("record history", `
 	INSERT INTO {charge_transitions} (charge_id, version, payment, fulfillment, pending, amount_micros, at)
 	SELECT c.id, c.version, c.payment, c.fulfillment, c.pending, c.amount_micros, c.updated_at

@@ -46,7 +46,7 @@ var touchAuthorizationSQL = catalog.Add("touch an amended authorization", `
 // Code that knows only format 1 would ignore the amendment, so it must not open the ledger again.
 var raiseFormatSQL = catalog.Add("raise the format", `
 	UPDATE {ledger_format} SET version = 2
-	WHERE version < 2 AND EXISTS (`+amendedSQL+`)`)
+	WHERE id = 1 AND version < 2 AND EXISTS (`+amendedSQL+`)`)
 
 // amended is what the decoders of an amendment share.
 type amended struct {

@@ -20,11 +20,21 @@ const ownerSQL = `
 			{if not payer}{if not authorization} AND c.id <> '' {end}{end}`
 
 // A page starts after the charge (:at, :id).
+//
+// PostgreSQL sorts all of an owner's charges if it expects fewer than the limit. A
+// limit that it cannot see makes it follow the index. The payer's index lacks the ID,
+// though, so there the page's end is found first, and only the page is sorted.
 var chargesSQL = catalog.Add("charges", `
 	SELECT `+chargeColumns+`
 	FROM {charges} AS c
 	WHERE (c.created_at, c.id) > (CAST(:at AS BIGINT), :id) AND c.created_at < CAST(:until AS BIGINT)`+ownerSQL+`
-	ORDER BY c.created_at, c.id LIMIT CAST(:limit AS BIGINT)`)
+		{if ArrayLists}{if payer}{if not authorization}
+			AND c.created_at <= coalesce((
+				SELECT created_at FROM {charges} WHERE payer = :payer AND created_at > CAST(:at AS BIGINT)
+				ORDER BY created_at LIMIT 1 OFFSET (SELECT CAST(:limit AS BIGINT))
+			), CAST(:until AS BIGINT))
+		{end}{end}{end}
+	ORDER BY c.created_at, c.id LIMIT (SELECT CAST(:limit AS BIGINT))`)
 
 // Days count from the year 1, so that no division is of a negative number.
 var dailyTotalsSQL = catalog.Add("daily totals", `

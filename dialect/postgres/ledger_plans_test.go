@@ -79,3 +79,43 @@ func TestLedgerWritesLookRowsUp(t *testing.T) {
 		}
 	}
 }
+
+func TestAStatementsPageReadsFewRows(t *testing.T) {
+	ctx, db := t.Context(), openDB(t, newSchema(t)+"&pool_max_conns=1", core.Options{})
+	books, err := ledger.Open(ctx, db, ledger.Options{})
+	ok(t, err)
+	ok(t, openBudget(ctx, books, 1))
+	// One payer has half of the charges, and each of the others has one.
+	_, err = db.Transact(ctx, batch("ALTER TABLE daybook_charges SET (autovacuum_enabled = false)", `
+		INSERT INTO daybook_charges (id, authorization_id, payer, created_at, updated_at, reserved_micros, amount_micros,
+			version, currency, payment, fulfillment, flow, request_id, resource)
+		SELECT n, 'budget', CASE WHEN n % 2 = 0 THEN 'large' ELSE n::text END, n, n, 0, 0, 1, 'USD', 'released', 'failed', 'upfront', 'r', '/r'
+		FROM generate_series(1, 20000) AS n`))
+	ok(t, err)
+	rowsRead := func() int64 {
+		value(t, db, "SELECT pg_stat_force_next_flush()")
+		read, err := driver.Int64(value(t, db, "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relid = 'daybook_charges'::regclass"))
+		ok(t, err)
+		return read
+	}
+
+	for _, statistics := range []string{"SELECT 'none'", "ANALYZE daybook_charges"} {
+		_, err = db.Transact(ctx, batch(statistics))
+		ok(t, err)
+		for _, q := range []ledger.ChargeQuery{{Payer: "19999"}, {Payer: "large"}, {AuthorizationID: "budget"}, {}} {
+			// The server may settle on one plan after five runs.
+			const runs, pageRows = 8, 200
+			before := rowsRead()
+			for range runs {
+				for _, err := range books.Charges(ctx, q) {
+					ok(t, err)
+					break
+				}
+			}
+			read := (rowsRead() - before) / runs
+			if read < 1 || read > 3*pageRows {
+				t.Errorf("after %s, a page of %+v read %d rows", statistics, q, read)
+			}
+		}
+	}
+}

@@ -105,7 +105,7 @@ func TestLedgerPlansUseIndexes(t *testing.T) {
 	must(t, err)
 
 	var plans strings.Builder
-	wholeTable := regexp.MustCompile(`(?m)^(SCAN (daybook_\w+|[act])\b|SEARCH [act] USING AUTOMATIC).*`)
+	wholeTable := regexp.MustCompile(`(?m)^(SCAN (daybook_\w+|[acdgrt])\b|SEARCH [acdgrt] USING AUTOMATIC).*`)
 	conn.see = func(sql, plan string) {
 		plans.WriteString(plan)
 		if step := wholeTable.FindString(plan); step != "" {
@@ -135,7 +135,7 @@ func TestLedgerPlansUseIndexes(t *testing.T) {
 		group.Wait()
 	}
 	// A charge reads none of its authorization's other charges.
-	if strings.Contains(plans.String(), "daybook_charges_authorization_idx") {
+	if strings.Contains(plans.String(), "daybook_charges_auth") {
 		t.Errorf("a write went through an authorization's charges:\n%s", &plans)
 	}
 
@@ -148,6 +148,28 @@ func TestLedgerPlansUseIndexes(t *testing.T) {
 	for _, index := range []string{"daybook_charges_pending_idx", "daybook_charges_payer_created_idx", "daybook_claims_expires_idx"} {
 		if !strings.Contains(plans.String(), index) {
 			t.Errorf("no plan uses %s", index)
+		}
+	}
+
+	// A charge finds its grants among the usable ones alone.
+	_, _, err = l.Grant(ctx, ledger.GrantInput{ID: "g", AuthorizationID: "a", Amount: ledger.Money{Currency: "USD", Micros: 7}})
+	must(t, err)
+	plans.Reset()
+	reserveAndRelease("granted")
+	if !strings.Contains(plans.String(), "daybook_ledger_grants_usable_idx") || strings.Contains(plans.String(), "_created_idx") {
+		t.Errorf("a charge on grants has the plans:\n%s", &plans)
+	}
+
+	for q, index := range map[ledger.ChargeQuery]string{
+		{}: "daybook_charges_created_idx", {Payer: "p"}: "daybook_charges_payer_created_idx",
+		{AuthorizationID: "a"}: "daybook_charges_auth_created_idx", {Payer: "p", AuthorizationID: "a"}: "daybook_charges_auth_created_idx",
+	} {
+		plans.Reset()
+		for _, err := range l.Charges(ctx, q) {
+			must(t, err)
+		}
+		if !strings.Contains(plans.String(), index) || strings.Contains(plans.String(), "TEMP B-TREE") {
+			t.Errorf("the statement %+v has the plan:\n%s", q, &plans)
 		}
 	}
 }

@@ -21,7 +21,7 @@ const fillChargesSQL = `
 	WITH RECURSIVE numbers (n) AS (SELECT CAST(%d AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < %d)
 	INSERT INTO {}charges (id, authorization_id, payer, created_at, updated_at, reserved_micros, amount_micros,
 		version, currency, payment, fulfillment, flow, request_id, resource)
-	SELECT 'charge-' || n, 'payer-' || n %% %[3]d, 'payer-' || n %% %[3]d, 10 * n, 10 * n, 10000, 10000,
+	SELECT 'charge-' || n, 'payer-' || (n %% %[3]d), 'payer-' || (n %% %[3]d), 10 * n, 10 * n, 10000, 10000,
 		3, 'USD', 'settled', 'completed', 'authorization', 'request-' || n, '/search'
 	FROM numbers`
 

@@ -130,7 +130,7 @@ WHERE (c.created_at, c.id) > (CAST(:at AS BIGINT), :id) AND c.created_at < CAST(
 		/* if authorization */ AND c.authorization_id = :authorization /* end */
 		/* if payer */ AND c.payer /* if authorization */ || '' /* end */ = :payer /* end */
 		/* if not payer *//* if not authorization */ AND c.id <> '' /* end *//* end */
-ORDER BY c.created_at, c.id LIMIT CAST(:limit AS BIGINT);
+ORDER BY c.created_at, c.id LIMIT (SELECT CAST(:limit AS BIGINT));
 
 -- claim
 INSERT INTO daybook_claims (scope, key, expires_at) VALUES (:scope, :key, CAST(:expires_at AS BIGINT))
@@ -691,7 +691,7 @@ WHERE id = :charge AND EXISTS (
 
 -- raise the format
 UPDATE daybook_ledger_format SET version = 2
-WHERE version < 2 AND EXISTS (
+WHERE id = 1 AND version < 2 AND EXISTS (
 	SELECT authorization_id FROM daybook_ledger_terms
 	WHERE write_token = CAST(:token AS BIGINT)
 		AND authorization_id = /* if charge */ (SELECT authorization_id FROM daybook_charges WHERE id = :charge) /* else */ :authorization /* end */);

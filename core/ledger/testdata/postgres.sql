@@ -133,7 +133,13 @@ WHERE (c.created_at, c.id) > (CAST(:at AS BIGINT), :id) AND c.created_at < CAST(
 		/* if authorization */ AND c.authorization_id = :authorization /* end */
 		/* if payer */ AND c.payer /* if authorization */ || '' /* end */ = :payer /* end */
 		/* if not payer *//* if not authorization */ AND c.id <> '' /* end *//* end */
-ORDER BY c.created_at, c.id LIMIT CAST(:limit AS BIGINT);
+	/* if payer *//* if not authorization */
+		AND c.created_at <= coalesce((
+			SELECT created_at FROM daybook_charges WHERE payer = :payer AND created_at > CAST(:at AS BIGINT)
+			ORDER BY created_at LIMIT 1 OFFSET (SELECT CAST(:limit AS BIGINT))
+		), CAST(:until AS BIGINT))
+	/* end *//* end */
+ORDER BY c.created_at, c.id LIMIT (SELECT CAST(:limit AS BIGINT));
 
 -- claim
 INSERT INTO daybook_claims (scope, key, expires_at) VALUES (:scope, :key, CAST(:expires_at AS BIGINT))
@@ -698,7 +704,7 @@ WHERE id = :charge AND EXISTS (
 
 -- raise the format
 UPDATE daybook_ledger_format SET version = 2
-WHERE version < 2 AND EXISTS (
+WHERE id = 1 AND version < 2 AND EXISTS (
 	SELECT authorization_id FROM daybook_ledger_terms
 	WHERE write_token = CAST(:token AS BIGINT)
 		AND authorization_id = /* if charge */ (SELECT authorization_id FROM daybook_charges WHERE id = :charge) /* else */ :authorization /* end */);

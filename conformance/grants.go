@@ -14,7 +14,8 @@ func init() {
 	topic("grants",
 		testCase{"draws on what expires first and returns it there", drawsInOrderOfExpiry},
 		testCase{"refuses a bad grant and writes nothing", judgesGrants},
-		testCase{"shares grants among a group, across a lapse", groupSharesGrants},
+		testCase{"shares grants among a group", groupSharesGrants},
+		testCase{"judges apart two charges between which a grant lapses", groupSpansLapse},
 		testCase{"is never overspent by two processes", racesForGrants},
 		testCase{"counts an overdrawn grant as a debt", overdrawnGrantIsOwed},
 		testCase{"joins a commit", commitsGrants},
@@ -150,6 +151,21 @@ func groupSharesGrants(t *fixture) {
 	b.walk(b.charge("y"), "released")
 	b.wantUsed("a", map[string]int64{"first": 2, "second": 3})
 	t.ok(b.Verify(t.ctx))
+}
+
+func groupSpansLapse(t *fixture) {
+	conn := &spy{conn: t.Conn}
+	b := t.booksOn(t.dbOn(conn))
+	b.open(capped("a", usd(0)))
+	b.grant(grant("first", "a", usd(4), 10), grant("second", "a", usd(4), 0))
+	early, late := charge("early", "a", usd(5)), charge("late", "a", usd(1))
+	late.At = later(10)
+
+	release := t.holdBatch(conn, func() error { return errorOf(b.Claim(t.ctx, "s", "first", later(1))) })
+	waitForEarly := t.queue(t.ctx, func(ctx context.Context) error { return errorOf(b.CreateCharge(ctx, early)) })
+	waitForLate := t.queue(t.ctx, func(ctx context.Context) error { return errorOf(b.CreateCharge(ctx, late)) })
+	t.ok(errors.Join(release(), waitForEarly(), waitForLate()))
+	b.wantUsed("a", map[string]int64{"first": 4, "second": 2})
 }
 
 func racesForGrants(t *fixture) {

@@ -121,6 +121,11 @@ func consumerKeepsFilter(t *fixture) {
 	}
 	t.wantErr(s.Consume(t.ctx, "c", ignorePage, types("y")), events.ErrFilterChanged)
 
+	// Without a Filter, the rest may change.
+	t.wantHandled(s, "plain", ignorePage, events.ConsumeOptions{TypePrefix: "x"}, 1)
+	t.wantHandled(s, "plain", ignorePage, events.ConsumeOptions{TypePrefix: "y"}, 0)
+	t.wantNaming(errorOf(s.CatchUp(t.ctx, "plain", ignorePage, types("y"))), events.ErrFilterChanged, `{"typePrefix":"y"}`)
+
 	t.ok(s.ResetConsumer(t.ctx, "c", 1))
 	t.wantHandled(s, "c", ignorePage, types("y"), 1)
 	// Older code deletes only the cursor.
@@ -129,7 +134,7 @@ func consumerKeepsFilter(t *fixture) {
 }
 
 func consumerStateIsExported(t *fixture) {
-	s, opts := t.projectedStore(2), events.ConsumeOptions{TypePrefix: "x"}
+	s, opts := t.projectedStore(2), events.ConsumeOptions{Filter: &events.Filter{Types: []string{"x"}}}
 	t.wantErr(s.Consume(t.ctx, "c", t.failingOn(1), opts), errInjected)
 	var file bytes.Buffer
 	t.ok(errors.Join(s.Verify(t.ctx), s.Export(t.ctx, &file)))

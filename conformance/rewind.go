@@ -19,6 +19,7 @@ func init() {
 		testCase{"is found by the fingerprint of a user's own cursor", fingerprintFindsRewind},
 		testCase{"makes a consumer read its page again", consumerRereadsAfterRewind},
 		testCase{"makes a worker read again", workerRereadsAfterRewind},
+		testCase{"hides no later event from listeners", listenersHearAfterRewind},
 		testCase{"leaves nothing to wait for", waitIDOnPrimary},
 	)
 }
@@ -107,6 +108,12 @@ func consumerRereadsAfterRewind(t *fixture) {
 	t.ok(err)
 	equal(t, "pages", pages, []string{`1 2`, `1 "é"`})
 	t.wantNotes(2)
+
+	// The handler's own error ends the run, even if it tells of another log's rewind.
+	_, err = s.CatchUp(t.ctx, "d", func(context.Context, []events.Event) ([]driver.Statement, error) {
+		return nil, events.ErrRewound
+	}, events.ConsumeOptions{})
+	t.wantErr(err, events.ErrRewound)
 }
 
 func workerRereadsAfterRewind(t *fixture) {
@@ -128,6 +135,16 @@ func workerRereadsAfterRewind(t *fixture) {
 	equal(t, "second delivery", receive(t, "the event that replaced it", handled), "2")
 	stop()
 	t.wantErr(wait(), context.Canceled)
+}
+
+func listenersHearAfterRewind(t *fixture) {
+	s := t.store()
+	heard := t.record(s, "")
+	t.add(s, stream("a", "x", "x")...)
+	t.exec("DELETE FROM {p}events WHERE id = 2")
+	t.exec("UPDATE {p}event_log SET last_id = 1")
+	t.add(s, input("b", "x"))
+	equal(t, "IDs heard", ids(heard.events()), []int64{1, 2, 2})
 }
 
 func waitIDOnPrimary(t *fixture) {

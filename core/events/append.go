@@ -114,8 +114,8 @@ func (s *Store) awaitMemory(ctx context.Context, in []Input) (release func(), er
 			bytes += int64(len(data))
 		}
 	}
-	// A caller's transaction may hold the lock that those in flight are waiting for.
-	if bytes < minBytesToWait || s.engine.InTx() {
+	// Those in flight may be waiting for this very caller: for its transaction's lock, or for it to return as a listener.
+	if bytes < minBytesToWait || s.engine.InTx() || calledByListener() {
 		return func() {}, nil
 	}
 	bytes = min(bytes, maxBytesInFlight)

@@ -49,7 +49,7 @@ type assetKey struct{ assetID, key string }
 
 // affects reports whether storing the round could change the verdict on d.
 func (r *round) affects(d *draft) bool {
-	return d.expected != noVersion && r.assets[d.event.AssetID] ||
+	return d.hasExpectation() && r.assets[d.event.AssetID] ||
 		d.hasKey() && r.keys[assetKey{d.event.AssetID, d.key}]
 }
 

@@ -34,7 +34,7 @@ func (s *Store) planConditional(w *engine.Write, calls []*call) {
 // set up its sorts than to store the event.
 func withAccepted(lastID string) string {
 	return `
-		WITH judged AS (` + judge(`n BIGINT, expected BIGINT, idempotency_key TEXT, call_no BIGINT, digest TEXT, `+contentColumns) + `
+		WITH judged AS (` + judge(conditionColumns+`, call_no BIGINT, digest TEXT, `+contentColumnsAfterAsset) + `
 		), accepted AS (
 			{if several}
 			SELECT judged.*,

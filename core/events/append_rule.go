@@ -12,16 +12,23 @@ import (
 //	An input is refused if its asset is not at the expected version, or if its
 //	idempotency key is stored. A call with a refused input stores nothing.
 //
-// Every plan, and every guard of a Commit, builds its SQL from judge and
-// isRefused. A new kind of condition on an input takes these steps:
+// Every plan, and every guard of a Commit, builds its SQL from judge and isRefused.
+// In that SQL, :input(…) is the inputs bound as a table, and {if x} keeps a branch
+// if the argument x is set; package sqltext has the details.
 //
-//  1. Carry it in the draft, and bind it: conditionColumns and inputList.
-//  2. Look up the facts that it needs in judge, and compare them in isRefused.
-//  3. Return those facts in selectRefusals and readRefusal, and turn them into an
+// A new kind of condition on an input takes these steps:
+//
+//  1. Carry it in the draft, and make draft.hasExpectation true of it (draft.go).
+//  2. Bind it: add it to conditionColumns, inputColumnNames and inputList.
+//  3. Look up the facts that it needs in judge, and compare them in isRefused. The rule
+//     sees the log as it was before the call, so allow for the call's own earlier
+//     inputs, as draft.earlier does for versions (call.prepare, in append.go).
+//  4. Return those facts in selectRefusals and readRefusal, and turn them into an
 //     error in Store.resolve (refusal.go). For a Commit, do the same with the
 //     verdict of firstRefusalSQL (append_staged.go).
-//  4. Say that a draft with it is conditional (draft.go), and which earlier
-//     appends can change its verdict (round.affects, in append_group.go).
+//
+// If it looks beyond its own asset, also say which earlier calls of a group can
+// change its verdict (round.affects, in append_group.go).
 //
 // A condition that belongs to no input is simpler: it is a guard, as in expect.go.
 
@@ -34,8 +41,8 @@ const newestVersion = `coalesce((
 
 // judge returns a query for the given columns of :input, beside the facts that isRefused needs.
 //
-// A key beyond the head does not count: a plan that writes keys before their
-// events has just stored it for this very input.
+// A key whose event ID is beyond the log's newest does not count. D1's plan writes
+// keys before their events, and has just stored that one for this very input.
 func judge(columns string) string {
 	return `
 			SELECT input.*, ` + newestVersion + ` AS actual, {if keyed}(

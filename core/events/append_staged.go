@@ -117,7 +117,7 @@ func (s *Store) guardKeys(w *engine.Write, c *call) {
 
 func (s *Store) guardVersions(w *engine.Write, c *call) {
 	for start, drafts := range s.lists(c.drafts) {
-		if !slices.ContainsFunc(drafts, func(d *draft) bool { return d.expected != noVersion }) {
+		if !slices.ContainsFunc(drafts, (*draft).hasExpectation) {
 			continue
 		}
 		args := inputList(drafts)

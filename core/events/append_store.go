@@ -23,8 +23,9 @@ const headID = `(SELECT last_id FROM {event_log})`
 
 // The columns of an event, apart from its ID and version. draft.appendContent gives their values.
 const (
-	contentNames   = `created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data`
-	contentColumns = `created_at BIGINT, size BIGINT, asset_id TEXT, asset_type TEXT, event_type TEXT,
+	contentNames             = `created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data`
+	contentColumns           = `asset_id TEXT, ` + contentColumnsAfterAsset
+	contentColumnsAfterAsset = `created_at BIGINT, size BIGINT, asset_type TEXT, event_type TEXT,
 		actor_type TEXT, actor_name TEXT, metadata TEXT, data TEXT`
 	contentParameters = `CAST(:created_at AS BIGINT), CAST(:size AS BIGINT), :asset_id, :asset_type, :event_type,
 			:actor_type, :actor_name, :metadata, :data`

@@ -145,7 +145,8 @@ func (c *consumption) step(ctx context.Context) (caughtUp bool, err error) {
 	}
 	c.tail = nil
 	// A stored cursor goes back with its log, so after a rewind it is enough to start from it again.
-	if errors.Is(err, errCursorMoved) || errors.Is(err, ErrRewound) {
+	rewound := errors.Is(err, ErrRewound) && !c.handlerFailed
+	if rewound || errors.Is(err, errCursorMoved) {
 		return false, nil
 	}
 	return false, err

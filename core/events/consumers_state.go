@@ -36,9 +36,11 @@ var consumerStateMigration = tables.Add(schema.Migration{
 	},
 })
 
-// ErrFilterChanged matches a consumer that is run with another AssetID, TypePrefix
-// or Filter than before. Its cursor has passed events that the new filter may select.
-// [Store.RebuildConsumer] and [Store.ResetConsumer] let the next run choose anew.
+// ErrFilterChanged matches a consumer that is run with other conditions than before,
+// where either run has a Filter. Its cursor has passed events that the new ones may
+// select. [Store.RebuildConsumer] and [Store.ResetConsumer] let the next run choose anew.
+//
+// Without a Filter, a change of AssetID or TypePrefix is only logged as a warning.
 var ErrFilterChanged = errors.New("events: the consumer's filter has changed")
 
 func (s *Store) hasConsumerState(ctx context.Context) (bool, error) {
@@ -122,6 +124,17 @@ func (f *filter) describe() string {
 	return string(text)
 }
 
+// hasNoFilter reports whether a text from describe names at most an asset and a type prefix.
+func hasNoFilter(conditions string) bool {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(conditions), &fields) != nil {
+		return false
+	}
+	delete(fields, "assetId")
+	delete(fields, "typePrefix")
+	return len(fields) == 0
+}
+
 // consumerState is what a running copy needs to know besides its cursor.
 type consumerState struct {
 	conditions string // of the filter; empty if no run has chosen one
@@ -154,9 +167,18 @@ func (s *Store) claimFilter(ctx context.Context, name string, f *filter) (consum
 	if err != nil {
 		return consumerState{}, err
 	}
-	if state.conditions == "" {
+	// Programs that know no Filter have always been free to change the rest.
+	replaces := state.conditions != conditions && f.isZero() && hasNoFilter(state.conditions)
+	if replaces {
+		s.engine.Logger().WarnContext(ctx, "daybook: the consumer's conditions have changed, and it will not see the events that it has passed",
+			"consumer", name, "before", state.conditions, "now", conditions)
+	}
+	if state.conditions == "" || replaces {
 		w := s.newConsumerWrite(name)
 		w.Repeatable = true
+		if replaces {
+			w.Add(nil, s.bind(forgetFilterSQL, args))
+		}
 		w.Add(func(results []driver.Rows) error {
 			r := row.Only(results[1].Values)
 			state = readState(&r)

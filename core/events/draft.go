@@ -145,7 +145,10 @@ func contentDigest(e *Event) string {
 func (d *draft) hasKey() bool { return d.key != "" }
 
 // conditional reports whether the rule in append_rule.go could refuse the draft.
-func (d *draft) conditional() bool { return d.expected != noVersion || d.hasKey() }
+func (d *draft) conditional() bool { return d.hasExpectation() || d.hasKey() }
+
+// hasExpectation reports whether the draft has a condition on the state of its asset.
+func (d *draft) hasExpectation() bool { return d.expected != noVersion }
 
 func (d *draft) isLarge() bool { return d.size() >= largePayload }
 

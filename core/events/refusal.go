@@ -86,7 +86,7 @@ func (s *Store) announceOwnReplay(c *call, refusals []refusal) {
 	originals, _ := c.originals(refusals)
 	sameTime := func(e Event, d *draft) bool { return e.CreatedAt.Equal(d.event.CreatedAt) }
 	if slices.EqualFunc(originals, c.drafts, sameTime) {
-		s.enqueue(c.write, originals)
+		s.enqueueLate(c.write, originals)
 		s.wakeFollowers()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -81,15 +82,22 @@ func (s *Store) enqueue(w *engine.Write, stored []Event) {
 	l.queueMu.Lock()
 	defer l.queueMu.Unlock()
 	for _, e := range stored {
-		if e.ID > l.lastQueued {
-			l.queue = append(l.queue, delivery{e.clone(), w, to})
-			l.lastQueued = e.ID
-			l.resize(e.contentBytes())
-		}
+		l.queue = append(l.queue, delivery{e.clone(), w, to})
+		l.lastQueued = e.ID
+		l.resize(e.contentBytes())
 	}
 	if w.Abandoned() && !l.delivering {
 		s.deliverInBackground()
 	}
+}
+
+// enqueueLate queues events that an earlier attempt of w has stored, unless later ones have been queued since.
+func (s *Store) enqueueLate(w *engine.Write, stored []Event) {
+	l := &s.listeners
+	l.queueMu.Lock()
+	lastQueued := l.lastQueued
+	l.queueMu.Unlock()
+	s.enqueue(w, slices.DeleteFunc(slices.Clone(stored), func(e Event) bool { return e.ID <= lastQueued }))
 }
 
 // deliver sees to it that the queue is delivered. w is the caller's own write, or nil.

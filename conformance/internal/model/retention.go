@@ -64,6 +64,7 @@ type consumer struct {
 	afterID    int64
 	updatedAt  time.Time
 	conditions string // empty until it has run
+	filtered   bool   // they include a Filter
 }
 
 // Consumers is events.Store.Consumers.
@@ -106,10 +107,11 @@ func (s *State) CatchUp(ctx context.Context, name string, handler events.Handler
 	if !areNames(name) || !areOptionalNames(o.AssetID, o.TypePrefix) || !isFilter(o.Filter) || o.PageSize < 0 {
 		return 0, events.ErrInvalidInput
 	}
-	if c.conditions != "" && c.conditions != conditionsOf(o) {
+	filtered := conditionsOf(events.ConsumeOptions{Filter: o.Filter}) != conditionsOf(events.ConsumeOptions{})
+	if c.conditions != "" && c.conditions != conditionsOf(o) && (c.filtered || filtered) {
 		return 0, events.ErrFilterChanged
 	}
-	c.conditions = conditionsOf(o)
+	c.conditions, c.filtered = conditionsOf(o), filtered
 	if !existed || c.afterID < s.lastID {
 		c.afterID, c.updatedAt = s.lastID, stored(s.Now)
 	}

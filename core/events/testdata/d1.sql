@@ -42,7 +42,7 @@ WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL);
 INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
 SELECT (SELECT last_id FROM daybook_event_log) - back, coalesce((
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) + step, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data
-FROM (SELECT value ->> 0 AS back, value ->> 1 AS step, value ->> 2 AS created_at, value ->> 3 AS size, value ->> 4 AS asset_id, value ->> 5 AS asset_type, value ->> 6 AS event_type, value ->> 7 AS actor_type, value ->> 8 AS actor_name, value ->> 9 AS metadata, value ->> 10 AS data FROM json_each(:input)) AS input
+FROM (SELECT value ->> 0 AS back, value ->> 1 AS step, value ->> 2 AS asset_id, value ->> 3 AS created_at, value ->> 4 AS size, value ->> 5 AS asset_type, value ->> 6 AS event_type, value ->> 7 AS actor_type, value ->> 8 AS actor_name, value ->> 9 AS metadata, value ->> 10 AS data FROM json_each(:input)) AS input
 RETURNING id, version;
 
 -- append: store accepted events
@@ -52,7 +52,7 @@ WITH judged AS (
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
 			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
-	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS call_no, value ->> 4 AS digest, value ->> 5 AS created_at, value ->> 6 AS size, value ->> 7 AS asset_id, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS size, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
 ), accepted AS (
 	/* if several */
 	SELECT judged.*,
@@ -75,7 +75,7 @@ WITH judged AS (
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
 			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
-	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS call_no, value ->> 4 AS digest, value ->> 5 AS created_at, value ->> 6 AS size, value ->> 7 AS asset_id, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS size, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
 ), accepted AS (
 	/* if several */
 	SELECT judged.*,

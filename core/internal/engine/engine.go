@@ -115,7 +115,7 @@ func (e *Engine) Close() error {
 // still be running, so what they fill in must not be read.
 func (e *Engine) Run(ctx context.Context, w *Write) error {
 	if err := e.admit(ctx); err != nil {
-		return err
+		return w.InDoubt(err)
 	}
 	if err := w.settleLocks(); err != nil {
 		return err

@@ -89,7 +89,7 @@ func (a *attempt) dropCaller() {
 // answer for, and returns those that may be sent again, and why.
 func (q *queue) tryOnce(ctx context.Context, group []*pendingWrite) ([]*pendingWrite, error) {
 	// The writes of a queue all lock the same logs.
-	endTurn, err := q.awaitTurn(ctx, group[0].write.logs)
+	endTurn, err := q.awaitTurn(ctx, group[0].write)
 	if err != nil {
 		return group, err
 	}

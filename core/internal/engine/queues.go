@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -9,7 +10,8 @@ import (
 	"github.com/daybook/daybook/driver"
 )
 
-// maxBatchesInFlight bounds the connections that writes use, however many logs there are.
+// maxBatchesInFlight bounds the connections that writes use, however many logs there
+// are. Batches that wait for a named lock get as many again, so that they cannot keep out the rest.
 const maxBatchesInFlight = 16
 
 // queues sends each write to the queue for the locks that it needs, so that it
@@ -19,8 +21,8 @@ type queues struct {
 	engine *Engine
 	pacer  driver.Pacer // or nil
 
-	inFlight semaphore
-	logTurns sync.Map // a semaphore of one for each log; see awaitTurn
+	inFlight, awaitingLocks semaphore
+	logTurns                sync.Map // a semaphore of one for each log; see awaitTurn
 
 	mu     sync.Mutex // also guards every queue, and its pending writes
 	active map[queueKey]*queue
@@ -35,7 +37,9 @@ type queueKey struct {
 }
 
 func newQueues(e *Engine) *queues {
-	qs := &queues{engine: e, inFlight: make(semaphore, maxBatchesInFlight), active: map[queueKey]*queue{}}
+	qs := &queues{engine: e, active: map[queueKey]*queue{}}
+	qs.inFlight = make(semaphore, maxBatchesInFlight)
+	qs.awaitingLocks = make(semaphore, maxBatchesInFlight)
 	qs.pacer, _ = e.conn.(driver.Pacer)
 	qs.idle.L = &qs.mu
 	return qs
@@ -106,6 +110,10 @@ func (qs *queues) awaitedLock(w *Write) (key lockKey, found bool) {
 
 // runIn commits w in the queue of that key, and returns its outcome.
 func (qs *queues) runIn(ctx context.Context, key queueKey, w *Write) error {
+	// No queue would send or answer a write whose caller gave up on it in an earlier one.
+	if w.Abandoned() {
+		return notWritten(cmp.Or(ctx.Err(), context.Canceled))
+	}
 	p := &pendingWrite{write: w}
 
 	qs.mu.Lock()
@@ -140,22 +148,26 @@ func (qs *queues) runIn(ctx context.Context, key queueKey, w *Write) error {
 	}
 }
 
-// awaitTurn blocks until a batch on these logs may be sent. The caller ends the
+// awaitTurn blocks until a batch that starts with w may be sent. The caller ends the
 // turn once it has decoded the results.
 //
 // The database orders the commits to a log, but not the arrival of their replies.
 // A write to two logs is in neither one's queue, so without turns it could be
 // decoded out of order, and listeners would hear of events out of order.
-func (qs *queues) awaitTurn(ctx context.Context, logs []string) (end func(), err error) {
+func (qs *queues) awaitTurn(ctx context.Context, w *Write) (end func(), err error) {
 	if qs.engine.dialect.Lock == "" {
 		return func() {}, nil
 	}
 	// The logs are sorted, so turns cannot deadlock.
-	needed := make([]semaphore, 0, len(logs)+1)
-	for _, log := range logs {
+	needed := make([]semaphore, 0, len(w.logs)+1)
+	for _, log := range w.logs {
 		needed = append(needed, qs.logTurn(log))
 	}
-	needed = append(needed, qs.inFlight)
+	if w.waitsForLocks {
+		needed = append(needed, qs.awaitingLocks)
+	} else {
+		needed = append(needed, qs.inFlight)
+	}
 
 	for i, s := range needed {
 		if err := s.acquire(ctx); err != nil {

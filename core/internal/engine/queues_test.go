@@ -191,3 +191,18 @@ func TestTooManyLocksAreRefusedBeforeAnythingIsSent(t *testing.T) {
 		t.Errorf("got %v; sent is %v", err, sent.Load())
 	}
 }
+
+func TestWritesThatWaitForLocksLeaveConnectionsForTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn, release := stalling()
+		e := engine.New(conn, driver.Postgres(), engine.Options{})
+		defer e.Close()
+		var waits []func() error
+		for i := range 100 {
+			waits = append(waits, start(t.Context(), e, usersWrite(e, "stall", fmt.Sprint("consumer", i))))
+		}
+		waitAll(t, start(t.Context(), e, onLog(e, "a", "append")))
+		release()
+		waitAll(t, waits...)
+	})
+}

@@ -1,6 +1,7 @@
 package matrix
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -8,22 +9,65 @@ import (
 	"github.com/daybook/daybook/internal/testrig/browsertest"
 )
 
-func init() { addRow("browser-indexeddb", inBrowser) }
+func init() {
+	addRow("chromium-indexeddb", func(t *testing.T, r *row) { inBrowser(t, r, chromium) })
+	addRow("firefox-indexeddb", func(t *testing.T, r *row) { inBrowser(t, r, firefox) })
+}
+
+// browserRow is what differs between the browsers' rows.
+type browserRow struct {
+	kind    browsertest.Kind
+	skip    string // tests of dialect/indexeddb that the other row is enough for
+	limited func(p probePage, quotaBytes int) probePage
+	// makeRoom raises the quota that limited set. Firefox cannot while it runs.
+	makeRoom func(p probePage)
+	// closeDatabases makes the browser close its IndexedDB databases, where that can be asked for.
+	closeDatabases func(p probePage)
+}
+
+var chromium = browserRow{
+	kind: browsertest.Chromium,
+	// It takes another browser, since Chromium remembers how much room an origin had.
+	limited: func(p probePage, quotaBytes int) probePage {
+		p = p.inNew(browsertest.Chromium)
+		setChromiumQuota(p, quotaBytes)
+		return p
+	},
+	makeRoom: func(p probePage) { setChromiumQuota(p, 100<<20) },
+	closeDatabases: func(p probePage) {
+		internals := p.browser.Open(p.t, "chrome://indexeddb-internals")
+		internals.WaitFor(`document.querySelector(".force-close")`)
+		internals.Run(`document.querySelectorAll(".force-close").forEach(button => button.click())`)
+	},
+}
+
+func setChromiumQuota(p probePage, bytes int) {
+	p.Call("Storage.overrideQuotaForOrigin", browsertest.Params{"origin": strings.TrimSuffix(p.site, "/"), "quotaSize": bytes}, nil)
+}
+
+var firefox = browserRow{
+	kind: browsertest.Firefox,
+	skip: "^TestConformanceInMemory$",
+	limited: func(p probePage, quotaBytes int) probePage {
+		return p.inNew(browsertest.FirefoxWith(fmt.Sprintf(`user_pref("dom.quotaManager.temporaryStorage.fixedLimit", %d);`, quotaBytes>>10)))
+	},
+	makeRoom: func(probePage) {},
+}
 
 // verdictPattern matches the line that ends a test, or a case of the suite, in the output of go test -v.
 var verdictPattern = regexp.MustCompile(`(?m)^\s*--- (PASS|SKIP|FAIL): (\w+)(?:/([^/ ]+)/[^/ ]+)? \(`)
 
-// inBrowser runs the tests of dialect/indexeddb inside Chromium, and then those that need a page of their own.
-func inBrowser(t *testing.T, r *row) {
-	if _, err := browsertest.Find(); err != nil {
+// inBrowser runs the tests of dialect/indexeddb inside a browser, and then those that need a page of their own.
+func inBrowser(t *testing.T, r *row, in browserRow) {
+	if _, err := in.kind.Find(); err != nil {
 		r.missing(t, err.Error())
 	}
-	browser := browsertest.Start(t)
+	browser := in.kind.Start(t)
 	site := browsertest.Serve(t, "test", "-c", "./dialect/indexeddb")
 	tab := browser.Open(t, site)
-	r.note(regexp.MustCompile(`\w*Chrome/\d+`).FindString(browsertest.Eval[string](tab, "navigator.userAgent")))
+	r.note(regexp.MustCompile(`(\w*Chrome|Firefox)/\d+`).FindString(browsertest.Eval[string](tab, "navigator.userAgent")))
 
-	result := tab.Exec("-test.v")
+	result := tab.Exec("-test.v", "-test.skip="+in.skip)
 	suiteCases := 0
 	for _, match := range verdictPattern.FindAllStringSubmatch(result.Output, -1) {
 		verdict, test, topic := map[string]outcome{"PASS": passed, "SKIP": skipped, "FAIL": failed}[match[1]], match[2], match[3]
@@ -42,8 +86,8 @@ func inBrowser(t *testing.T, r *row) {
 
 	for _, c := range pageCases {
 		t.Run(c.name, func(t *testing.T) {
-			t.Cleanup(func() { r.record("browser", outcomeOf(t), "") })
-			c.run(probePage{t: t, browser: browser, site: site, database: c.name}.newTab())
+			t.Cleanup(func() { r.record("browser", outcomeOf(t), "it cannot be told to close a database") })
+			c.run(probePage{t: t, row: in, browser: browser, site: site, database: c.name}.newTab())
 		})
 	}
 }

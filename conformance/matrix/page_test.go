@@ -54,18 +54,34 @@ var pageCases = []struct {
 			p.t.Fatalf("after %d acknowledged appends, the integrity check, count and newest ID are: %s", acknowledged, output)
 		}
 	}},
+	{"a database that the browser has closed is opened again", func(p probePage) {
+		if p.row.closeDatabases == nil {
+			p.t.Skip("this browser cannot be told to close one")
+		}
+		p.Run(`indexedDB.open = name => {
+			const request = IDBFactory.prototype.open.call(indexedDB, name);
+			request.addEventListener("success", () => request.result.addEventListener("close", () => window.wasClosed = true));
+			return request;
+		}; undefined`)
+		p.start("append=1", "pause", "append=2", "verify", "pause")
+		p.wantSoFar("appended v1")
+		p.row.closeDatabases(p)
+		p.WaitFor("window.wasClosed")
+		p.Run(`output = ""; paused = false`)
+		p.wantSoFar("appended v2", "ok 2 2")
+	}},
 	{"a write past the quota fails, and the next works once there is room", func(p probePage) {
-		p = p.withQuota(600_000)
+		p = p.row.limited(p, 600_000)
 		p.start("append=1", "append=900000", "list", "pause", "append=2", "pause")
 		p.wantSoFar("appended v1", "ErrQuotaExceeded", "v1 holds 1")
-		p.setQuota(100 << 20)
+		p.row.makeRoom(p)
 		p.Run(`output = ""; paused = false`)
 		p.wantSoFar("appended v2")
 		p.Reload()
 		p.want([]string{"list", "verify"}, "v1 holds 1", "v2 holds 2", "ok 2 2")
 	}},
 	{"a database that has used up the quota can be read and destroyed", func(p probePage) {
-		p = p.withQuota(600_000)
+		p = p.row.limited(p, 600_000)
 		p.start("append=1", "append=900000", "pause")
 		p.wantSoFar("appended v1", "ErrQuotaExceeded")
 		p.Reload()
@@ -80,6 +96,7 @@ var pageCases = []struct {
 type probePage struct {
 	*browsertest.Tab
 	t              *testing.T
+	row            browserRow
 	browser        *browsertest.Browser
 	site, database string
 }
@@ -115,16 +132,10 @@ func (p probePage) wantSoFar(lines ...string) {
 	}
 }
 
-// withQuota starts another browser, since Chromium remembers how much room an origin had.
-func (p probePage) withQuota(bytes int) probePage {
-	p.browser = browsertest.Start(p.t)
-	p = p.newTab()
-	p.setQuota(bytes)
-	return p
-}
-
-func (p probePage) setQuota(bytes int) {
-	p.Call("Storage.overrideQuotaForOrigin", browsertest.Params{"origin": strings.TrimSuffix(p.site, "/"), "quotaSize": bytes}, nil)
+// inNew returns a tab in another browser.
+func (p probePage) inNew(kind browsertest.Kind) probePage {
+	p.browser = kind.Start(p.t)
+	return p.newTab()
 }
 
 // waitForLocks waits until the browser has noticed that the other tabs and workers are gone.

@@ -45,27 +45,37 @@ func (c *Conn) configure(ctx context.Context, opts Options) error {
 // and then stores them all in one IndexedDB transaction, or drops them all.
 func durably[T any](ctx context.Context, c *Conn, work func(*embedded.Connection) (T, error)) (T, error) {
 	return embedded.Use(ctx, c.pool, func(engine *embedded.Connection) (T, error) {
-		var none T
-		if err := c.file.begin(ctx); err != nil {
-			return none, driver.Mark(fmt.Errorf("indexeddb: %w", err), driver.ErrRolledBack)
+		wasConnected := !c.file.store.isDisconnected()
+		result, err := attempt(ctx, c.file, engine, work)
+		if wasConnected && c.file.store.isDisconnected() && errors.Is(err, driver.ErrRolledBack) {
+			// This call found the database closed, and wrote nothing.
+			return attempt(ctx, c.file, engine, work)
 		}
-		defer dropUnstored(engine.Raw(), c.file)
-
-		result, err := work(engine)
-		switch {
-		case err != nil && c.file.readFailure != nil:
-			err = fmt.Errorf("indexeddb: reading: %w", c.file.readFailure)
-		case err == nil && !engine.Raw().GetAutocommit():
-			err = errors.New("indexeddb: a transaction cannot stay open between calls; use Transact")
-		}
-		if err != nil {
-			return none, driver.Mark(err, driver.ErrRolledBack)
-		}
-		if err := c.file.commit(); err != nil {
-			return none, fmt.Errorf("indexeddb: writing: %w", err)
-		}
-		return result, nil
+		return result, err
 	})
+}
+
+func attempt[T any](ctx context.Context, f *file, engine *embedded.Connection, work func(*embedded.Connection) (T, error)) (T, error) {
+	var none T
+	if err := f.begin(ctx); err != nil {
+		return none, driver.Mark(fmt.Errorf("indexeddb: %w", err), driver.ErrRolledBack)
+	}
+	defer dropUnstored(engine.Raw(), f)
+
+	result, err := work(engine)
+	switch {
+	case err != nil && f.readFailure != nil:
+		err = fmt.Errorf("indexeddb: reading: %w", f.readFailure)
+	case err == nil && !engine.Raw().GetAutocommit():
+		err = errors.New("indexeddb: a transaction cannot stay open between calls; use Transact")
+	}
+	if err != nil {
+		return none, driver.Mark(err, driver.ErrRolledBack)
+	}
+	if err := f.commit(); err != nil {
+		return none, fmt.Errorf("indexeddb: writing: %w", err)
+	}
+	return result, nil
 }
 
 // dropUnstored takes the engine and the file back to what IndexedDB holds.

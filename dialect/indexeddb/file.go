@@ -1,13 +1,17 @@
 package indexeddb
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
+
+	"github.com/daybook/daybook/driver"
 )
 
 const (
@@ -25,10 +29,12 @@ type pageStore interface {
 	// read returns n pages, starting at first.
 	read(ctx context.Context, first, n int64) ([][]byte, error)
 	// write stores pages and takes their number from oldCount to count, atomically and durably.
-	// If it fails without matching driver.ErrRolledBack, the store is lost.
+	// If it fails without matching driver.ErrRolledBack, all or none
+	// of it may be stored, and the store is disconnected.
 	write(ctx context.Context, pages map[int64][]byte, oldCount, count int64) error
-	// lost returns why the store can no longer be used, or nil.
-	lost() error
+	// isDisconnected reports whether reconnect must be called before anything else.
+	isDisconnected() bool
+	reconnect(ctx context.Context) error
 	close()
 }
 
@@ -41,6 +47,9 @@ type file struct {
 	stored int64            // pages in the store
 	header []byte           // the stored page 0, which the engine consults before every transaction
 	ahead  map[int64][]byte // other stored pages, fetched lately
+
+	mustCompare    bool   // the store has reconnected, and may not hold what the fields above say
+	doubtfulHeader []byte // page 0 of a write whose outcome is unknown
 
 	ctx         context.Context //nolint:containedctx // The engine's calls to a file carry none.
 	count       int64           // pages in the file
@@ -65,7 +74,39 @@ func (f *file) begin(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return f.store.lost()
+	if err := f.resume(ctx); err != nil {
+		return driver.Mark(err, driver.ErrUnavailable)
+	}
+	return nil
+}
+
+var errChangedFromOutside = errors.New("the database was deleted or changed from outside; close it and open it again")
+
+// resume reconnects a store that the browser has closed. The engine and its
+// callers may go on only if the store still holds the last write, or the one in
+// doubt. Page 0 tells, since it has a counter that every commit raises.
+func (f *file) resume(ctx context.Context) error {
+	if f.store.isDisconnected() {
+		f.mustCompare = true
+		if err := f.store.reconnect(ctx); err != nil {
+			return err
+		}
+	}
+	if !f.mustCompare {
+		return nil
+	}
+	found, err := openFile(ctx, f.store)
+	if err != nil {
+		return err
+	}
+	hasLastWrite := bytes.Equal(found.header, f.header)
+	hasDoubtfulWrite := f.doubtfulHeader != nil && bytes.Equal(found.header, f.doubtfulHeader)
+	if !hasLastWrite && !hasDoubtfulWrite {
+		return errChangedFromOutside
+	}
+	f.stored, f.count, f.header, f.ahead = found.stored, found.count, found.header, found.ahead
+	f.mustCompare, f.doubtfulHeader = false, nil
+	return nil
 }
 
 func (f *file) isChanged() bool { return len(f.changed) > 0 || f.count != f.stored }
@@ -81,6 +122,9 @@ func (f *file) commit() error {
 		}
 	}
 	if err := f.store.write(f.ctx, f.changed, f.stored, f.count); err != nil {
+		if !errors.Is(err, driver.ErrRolledBack) {
+			f.doubtfulHeader = f.changed[0]
+		}
 		return err
 	}
 	if header := f.changed[0]; header != nil {

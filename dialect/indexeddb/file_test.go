@@ -25,19 +25,30 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var errInjected = driver.Mark(errors.New("injected failure"), driver.ErrRolledBack)
 
+var errInDoubt = errors.New("injected doubt")
+
 // mapStore is a pageStore in memory, whose reads and writes fail when fail says so.
 type mapStore struct {
 	pages map[int64][]byte
 	fail  func(write bool) bool
+
+	// doubt, if set, decides whether the next write is stored. Either way it fails, and disconnects the store.
+	doubt        *bool
+	disconnected bool
 }
 
 func newMapStore() *mapStore {
-	return &mapStore{map[int64][]byte{}, func(bool) bool { return false }}
+	return &mapStore{pages: map[int64][]byte{}, fail: func(bool) bool { return false }}
 }
 
 func (s *mapStore) count(context.Context) (int64, error) { return int64(len(s.pages)), nil }
-func (s *mapStore) lost() error                          { return nil }
+func (s *mapStore) isDisconnected() bool                 { return s.disconnected }
 func (s *mapStore) close()                               {}
+
+func (s *mapStore) reconnect(context.Context) error {
+	s.disconnected = false
+	return nil
+}
 
 func (s *mapStore) read(_ context.Context, first, n int64) (pages [][]byte, _ error) {
 	if s.fail(false) {
@@ -49,7 +60,15 @@ func (s *mapStore) read(_ context.Context, first, n int64) (pages [][]byte, _ er
 	return pages, nil
 }
 
-func (s *mapStore) write(_ context.Context, pages map[int64][]byte, oldCount, count int64) error {
+func (s *mapStore) write(ctx context.Context, pages map[int64][]byte, oldCount, count int64) error {
+	if stores := s.doubt; stores != nil {
+		s.doubt, s.disconnected = nil, true
+		if *stores {
+			s.fail = func(bool) bool { return false }
+			return errors.Join(errInDoubt, s.write(ctx, pages, oldCount, count))
+		}
+		return errInDoubt
+	}
 	if s.fail(true) {
 		return errInjected
 	}
@@ -120,7 +139,7 @@ func randomWork(r *rand.Rand) []string {
 	return choices[r.IntN(len(choices))]
 }
 
-// The reference is a memory database that gets the calls that did not meet an injected failure.
+// The reference is a memory database that gets the calls that were stored.
 func TestFailuresLeaveExactlyWhatWasAcknowledged(t *testing.T) {
 	reference, err := sqlite.Open(t.Context(), "", sqlite.Options{})
 	if err != nil {
@@ -133,6 +152,7 @@ func TestFailuresLeaveExactlyWhatWasAcknowledged(t *testing.T) {
 	mustRun(t, reference, createNotes)
 
 	r, injected := rand.New(rand.NewPCG(1, 2)), map[bool]int{}
+	doubted := map[bool]int{} // by whether the write was stored
 	for step := range 400 {
 		work := randomWork(r)
 		store.fail = func(write bool) bool {
@@ -142,9 +162,20 @@ func TestFailuresLeaveExactlyWhatWasAcknowledged(t *testing.T) {
 			}
 			return fails
 		}
+		store.disconnected = store.disconnected || r.IntN(8) == 0
+		storesInDoubt := r.IntN(2) == 0
+		if r.IntN(5) == 0 {
+			store.doubt = &storesInDoubt
+		}
 		_, err := run(t.Context(), conn, work...)
-		store.fail = func(bool) bool { return false }
-		if !errors.Is(err, errInjected) {
+		store.fail, store.doubt = func(bool) bool { return false }, nil
+		switch {
+		case errors.Is(err, errInDoubt):
+			doubted[storesInDoubt]++
+			if storesInDoubt {
+				mustRun(t, reference, work...)
+			}
+		case !errors.Is(err, errInjected):
 			if _, want := run(t.Context(), reference, work...); fmt.Sprint(err) != fmt.Sprint(want) {
 				t.Fatalf("step %d, %s: got error %v, want %v", step, work, err, want)
 			}
@@ -167,6 +198,25 @@ func TestFailuresLeaveExactlyWhatWasAcknowledged(t *testing.T) {
 	}
 	if injected[true] < 10 || injected[false] < 10 {
 		t.Fatalf("only %d writes and %d reads failed", injected[true], injected[false])
+	}
+	if doubted[true] < 10 || doubted[false] < 10 {
+		t.Fatalf("of the writes in doubt, only %d were stored and %d were not", doubted[true], doubted[false])
+	}
+}
+
+func TestStoreThatChangedWhileDisconnectedIsRefused(t *testing.T) {
+	store := newMapStore()
+	conn := connectTo(t, store)
+	mustRun(t, conn, createNotes)
+	older := maps.Clone(store.pages)
+	mustRun(t, conn, "INSERT INTO notes VALUES (1, 'acknowledged')")
+
+	store.pages, store.disconnected = older, true
+	for range 2 {
+		_, err := run(t.Context(), conn, "INSERT INTO notes VALUES (2, 'refused')")
+		if !errors.Is(err, errChangedFromOutside) || !errors.Is(err, driver.ErrUnavailable) {
+			t.Fatalf("got error %v, want a refusal", err)
+		}
 	}
 }
 

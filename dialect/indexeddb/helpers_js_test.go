@@ -12,7 +12,7 @@ import (
 	"github.com/daybook/daybook/dialect/indexeddb"
 )
 
-// The tests in the _js files run in Chromium, as the browser row of conformance/matrix.
+// The tests in the _js files run in Chromium and Firefox, as the browser rows of conformance/matrix.
 
 // scriptHelpers is in scope for every script.
 const scriptHelpers = `

@@ -6,7 +6,8 @@
 //
 // A write is acknowledged once IndexedDB has committed it with strict
 // durability, and stores only the pages that it changed. One [Conn] at a time,
-// among all of an origin's tabs and workers, has a name open.
+// among all of an origin's tabs and workers, has a name open. If the browser
+// closes the database, the next call opens it again.
 //
 // It needs GOOS=js GOARCH=wasm and a secure context (HTTPS or localhost).
 // Elsewhere it compiles, and [Open] and [Destroy] fail with [errors.ErrUnsupported].

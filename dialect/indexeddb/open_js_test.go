@@ -3,6 +3,7 @@ package indexeddb_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"syscall/js"
 	"testing"
 	"time"
@@ -81,8 +82,31 @@ func TestDeletionFromOutsideEndsTheConn(t *testing.T) {
 	_, err := l.Get(t.Context(), "a", 1)
 	wantMessage(t, err, "from outside")
 	wantErr(t, l.add("two"), driver.ErrUnavailable)
+	if exists(t, l.name) {
+		t.Fatal("the database was created again")
+	}
 	l.reopen()
 	l.want()
+}
+
+func TestClosedDatabaseIsOpenedAgain(t *testing.T) {
+	for name, closeIt := range map[string]string{
+		"with an event": `connection.close(); connection.dispatchEvent(new Event("close"));`,
+		"silently":      `connection.close();`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLog(t, indexeddb.Options{CacheBytes: 64 << 10})
+			watch(t, `tx => globalThis.connection = tx.db`)
+			large := strings.Repeat("x", 2<<20) // It is read from IndexedDB, not from a cache.
+			ok(t, l.add(large))
+			script(t, l.name, closeIt)
+			_, err := l.Get(t.Context(), "a", 1)
+			ok(t, err)
+			script(t, l.name, closeIt)
+			ok(t, l.add("after"))
+			l.want(large, "after")
+		})
+	}
 }
 
 func TestAbandonedOpenLeavesTheNameUsable(t *testing.T) {

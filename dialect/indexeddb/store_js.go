@@ -18,12 +18,15 @@ const (
 
 var errMissing = errors.New("there is no such database")
 
-// objectStore is a pageStore in IndexedDB.
+// objectStore is a pageStore in IndexedDB. It holds the name's Web Lock even while it is disconnected.
 type objectStore struct {
-	db     js.Value
+	name   string
 	unlock func()
-	onLoss js.Func
-	loss   error
+
+	db        js.Value
+	connected bool
+	onClose   js.Func
+	torn      error // a write may be stored in part, so the store must not reconnect
 }
 
 func openStore(ctx context.Context, name string) (pageStore, error) {
@@ -31,23 +34,64 @@ func openStore(ctx context.Context, name string) (pageStore, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := openDatabase(ctx, name, true)
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	s := &objectStore{db: db, unlock: unlock}
-	s.onLoss = js.FuncOf(func(js.Value, []js.Value) any {
-		s.lose(errors.New("the database was deleted, changed or closed from outside"))
+	s := &objectStore{name: name, unlock: unlock}
+	s.onClose = js.FuncOf(func(js.Value, []js.Value) any {
+		s.disconnect()
 		return nil
 	})
-	db.Set("onclose", s.onLoss)
-	db.Set("onversionchange", s.onLoss)
-	if version := db.Get("version").Int(); version != formatVersion {
+	if err := s.connect(ctx, true); err != nil {
 		s.close()
-		return nil, fmt.Errorf("it is stored in format %d, and this version of Daybook knows only format %d", version, formatVersion)
+		return nil, err
 	}
 	return s, nil
+}
+
+func (s *objectStore) connect(ctx context.Context, create bool) error {
+	db, err := openDatabase(ctx, s.name, create)
+	if err != nil {
+		return err
+	}
+	if version := db.Get("version").Int(); version != formatVersion {
+		db.Call("close")
+		return fmt.Errorf("it is stored in format %d, and this version of Daybook knows only format %d", version, formatVersion)
+	}
+	// The first says that the browser has closed it; the second, that a script waits to delete or upgrade it.
+	db.Set("onclose", s.onClose)
+	db.Set("onversionchange", s.onClose)
+	s.db, s.connected = db, true
+	return nil
+}
+
+func (s *objectStore) disconnect() {
+	if s.connected {
+		s.connected = false
+		s.db.Set("onclose", nil)
+		s.db.Set("onversionchange", nil)
+		s.db.Call("close")
+	}
+}
+
+func (s *objectStore) isDisconnected() bool { return !s.connected }
+
+// reconnect creates nothing: an empty database must not take the place of a deleted one unnoticed.
+func (s *objectStore) reconnect(ctx context.Context) error {
+	if s.torn != nil {
+		return s.torn
+	}
+	err := s.connect(ctx, false)
+	if errors.Is(err, errMissing) {
+		return errChangedFromOutside
+	}
+	if err != nil {
+		return fmt.Errorf("reopening the database: %w", err)
+	}
+	return nil
+}
+
+func (s *objectStore) close() {
+	s.disconnect()
+	s.onClose.Release()
+	s.unlock()
 }
 
 func destroyStore(ctx context.Context, name string) error {
@@ -116,7 +160,8 @@ func (s *objectStore) transact(ctx context.Context, mode string, request func(st
 	if err := try(func() {
 		transaction = s.db.Call("transaction", objectStoreName, mode, map[string]any{"durability": "strict"})
 	}); err != nil {
-		return driver.Mark(errors.Join(s.loss, err), driver.ErrRolledBack, driver.ErrUnavailable)
+		s.disconnect() // It is closed, though no event may have said so.
+		return driver.Mark(err, driver.ErrRolledBack, driver.ErrUnavailable)
 	}
 	ended := firstEvent(transaction, "complete", "abort")
 	thrown := try(func() { request(transaction.Call("objectStore", objectStoreName)) })
@@ -139,16 +184,19 @@ func (s *objectStore) transact(ctx context.Context, mode string, request func(st
 			return nil
 		}
 		// It ended without some of its requests, which is neither a commit nor a rollback.
-		s.lose(thrown)
-		return s.loss
+		s.torn = driver.Mark(fmt.Errorf("%w; close the database and open it again", thrown), driver.ErrUnavailable)
+		s.disconnect()
+		return s.torn
 	}
 
 	if reason := transaction.Get("error"); reason.Truthy() {
 		failure := newException(reason)
-		if failure.name == "UnknownError" && mode == "readwrite" {
+		if failure.name == "UnknownError" {
 			// The browser's disk or storage process failed, perhaps after the commit.
-			s.lose(failure)
-			return s.loss
+			s.disconnect()
+			if mode == "readwrite" {
+				return driver.Mark(failure, driver.ErrUnavailable)
+			}
 		}
 		cause = failure
 	} else if cause == nil {
@@ -204,22 +252,4 @@ func (s *objectStore) write(ctx context.Context, pages map[int64][]byte, oldCoun
 
 func keyRange(first, last int64) js.Value {
 	return js.Global().Get("IDBKeyRange").Call("bound", first, last)
-}
-
-// lose makes every later call fail, since the engine's cache may differ from what is stored.
-func (s *objectStore) lose(cause error) {
-	if s.loss == nil {
-		s.loss = driver.Mark(fmt.Errorf("%w; close the database and open it again", cause), driver.ErrUnavailable)
-	}
-	s.db.Call("close")
-}
-
-func (s *objectStore) lost() error { return s.loss }
-
-func (s *objectStore) close() {
-	s.db.Set("onclose", nil)
-	s.db.Set("onversionchange", nil)
-	s.onLoss.Release()
-	s.db.Call("close")
-	s.unlock()
 }

@@ -62,29 +62,49 @@ func TestFailedWriteIsRolledBack(t *testing.T) {
 	}
 }
 
-func TestDoubtfulWriteEndsTheConn(t *testing.T) {
-	// A page can bring about neither, so both are forged.
-	for name, observer := range map[string]string{
-		"the disk fails": `
-			Object.defineProperty(tx, "error", {value: new DOMException("trouble", "UnknownError")});
-			queueMicrotask(() => tx.abort());`,
-		"it completes without its requests": `
-			tx.abort = () => {};
-			tx.objectStore("daybook_pages").put = () => { throw new DOMException("trouble", "TransactionInactiveError"); };`,
+// A page cannot make its disk fail, so the failure is forged.
+func TestConnOutlivesADoubtfulWrite(t *testing.T) {
+	for name, c := range map[string]struct {
+		observer string
+		want     []string
+	}{
+		"before the commit": {`queueMicrotask(() => tx.abort());`, []string{"before", "after"}},
+		"after the commit": {
+			`tx.addEventListener("complete", event => Object.defineProperty(event, "type", {value: "abort"}));`,
+			[]string{"before", "unknown", "after"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLog(t, indexeddb.Options{})
 			ok(t, l.add("before"))
-			watch(t, `tx => { if (tx.mode === "readwrite") {`+observer+`} }`)
+			js.Global().Set("failing", true)
+			watch(t, `tx => { if (failing && tx.mode === "readwrite") {
+				failing = false;
+				Object.defineProperty(tx, "error", {value: new DOMException("trouble", "UnknownError")});`+c.observer+`} }`)
 			err := l.add("unknown")
 			wantErr(t, err, core.ErrOutcomeUnknown)
 			wantMessage(t, err, "trouble")
-			_, err = l.Version(t.Context(), "a")
-			wantMessage(t, err, "open it again")
-			l.reopen()
-			l.want("before")
+			ok(t, l.add("after"))
+			l.want(c.want...)
 		})
 	}
+}
+
+func TestWriteThatMayBeTornEndsTheConn(t *testing.T) {
+	l := newLog(t, indexeddb.Options{})
+	ok(t, l.add("before"))
+	// The transaction completes without its requests.
+	watch(t, `tx => { if (tx.mode === "readwrite") {
+		tx.abort = () => {};
+		tx.objectStore("daybook_pages").put = () => { throw new DOMException("trouble", "TransactionInactiveError"); };
+	} }`)
+	err := l.add("unknown")
+	wantErr(t, err, core.ErrOutcomeUnknown)
+	wantMessage(t, err, "trouble")
+	_, err = l.Version(t.Context(), "a")
+	wantMessage(t, err, "open it again")
+	l.reopen()
+	l.want("before")
 }
 
 func TestDeadlineEndsAWaitForIndexedDB(t *testing.T) {

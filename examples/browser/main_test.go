@@ -17,7 +17,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // TestEditor's cases share one build, one browser and, since loading is slow, one tab. Each starts with a blank drawing.
 func TestEditor(t *testing.T) {
-	browser := browsertest.Start(t)
+	browser := browsertest.Chromium.Start(t)
 	site, err := build(t.Context(), t.TempDir())
 	if err != nil {
 		t.Fatal(err)

@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"embed"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
+	"time"
 )
 
 const sitePage = `<!doctype html><meta charset="utf-8"><script src="wasm_exec.js"></script><script src="site.js"></script>`
@@ -34,18 +37,41 @@ func Serve(t *testing.T, verb string, args ...string) string {
 		}
 		return string(bytes.TrimSpace(output))
 	}
-	program := filepath.Join(t.TempDir(), "program.wasm")
 	root := goCommand("", "list", "-m", "-f", "{{.Dir}}", "github.com/daybook/daybook")
-	goCommand(root, append([]string{verb, "-o", program}, args...)...)
+	program := buildOnce(fmt.Sprint(verb, args), func() []byte {
+		path := filepath.Join(t.TempDir(), "program.wasm")
+		goCommand(root, append([]string{verb, "-o", path}, args...)...)
+		content, err := os.ReadFile(path)
+		must(t, err)
+		return content
+	})
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, sitePage) })
 	mux.Handle("/site.js", http.FileServerFS(siteScript))
-	mux.Handle("/program.wasm", http.FileServer(http.Dir(filepath.Dir(program))))
+	mux.HandleFunc("/program.wasm", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "program.wasm", started, bytes.NewReader(program))
+	})
 	mux.Handle("/wasm_exec.js", http.FileServer(http.Dir(filepath.Join(goCommand(root, "env", "GOROOT"), "lib", "wasm"))))
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	return server.URL + "/"
+}
+
+var (
+	started    = time.Now()
+	programsMu sync.Mutex
+	programs   = map[string][]byte{}
+)
+
+// buildOnce lets the tests of several browsers share a program, which is slow to link.
+func buildOnce(name string, build func() []byte) []byte {
+	programsMu.Lock()
+	defer programsMu.Unlock()
+	if programs[name] == nil {
+		programs[name] = build()
+	}
+	return programs[name]
 }
 
 // Result is how a program ended.
@@ -57,7 +83,19 @@ type Result struct {
 // Exec runs the program of a page from [Serve] to its end.
 func (tab *Tab) Exec(args ...string) Result {
 	tab.t.Helper()
-	return Eval[Result](tab, "run("+tab.argv(args)+")")
+	tab.Run("window.ended = run(" + tab.argv(args) + "); undefined")
+	// On a busy machine the program may take long. It has hung only if it stops printing.
+	for printed := -1; ; {
+		result := Eval[*Result](tab, `Promise.race([ended, new Promise(resolve => setTimeout(resolve, 240_000, null))])`)
+		if result != nil {
+			return *result
+		}
+		output := Eval[string](tab, "output")
+		if len(output) == printed {
+			tab.t.Fatalf("the program hangs. Its output ends:\n%s", output[max(0, len(output)-4000):])
+		}
+		printed = len(output)
+	}
 }
 
 // ExecInWorker is [Tab.Exec] in a new Web Worker.

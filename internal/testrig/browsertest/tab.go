@@ -2,27 +2,25 @@ package browsertest
 
 import (
 	"encoding/json"
-	"fmt"
 	"testing"
 	"time"
 )
 
 // Tab is one page of a Browser. Its methods fail the test that opened it.
 type Tab struct {
-	t               *testing.T
-	browser         *Browser
-	target, session string
+	t        *testing.T
+	protocol protocol
+	handle   string
 }
 
 // Open loads url in a new tab, which is closed with the test.
 func (b *Browser) Open(t *testing.T, url string) *Tab {
 	t.Helper()
-	var ids struct{ TargetID, SessionID string }
-	must(t, b.call("", "Target.createTarget", Params{"url": "about:blank"}, &ids))
-	must(t, b.call("", "Target.attachToTarget", Params{"targetId": ids.TargetID, "flatten": true}, &ids))
-	tab := &Tab{t: t, browser: b, target: ids.TargetID, session: ids.SessionID}
+	handle, err := b.protocol.openTab()
+	must(t, err)
+	tab := &Tab{t: t, protocol: b.protocol, handle: handle}
 	t.Cleanup(tab.Close)
-	tab.Replace(func() { tab.Call("Page.navigate", Params{"url": url}, nil) })
+	tab.Replace(func() { must(t, tab.protocol.navigate(tab.handle, url)) })
 	return tab
 }
 
@@ -35,13 +33,17 @@ func (tab *Tab) For(t *testing.T) *Tab {
 
 // Close closes the tab, if it is still there.
 func (tab *Tab) Close() {
-	_ = tab.browser.call("", "Target.closeTarget", Params{"targetId": tab.target}, nil)
+	_ = tab.protocol.closeTab(tab.handle)
 }
 
-// Call sends a DevTools command, and decodes its result unless that is nil.
+// Call sends Chromium a DevTools command, and decodes its result unless that is nil.
 func (tab *Tab) Call(method string, params Params, result any) {
 	tab.t.Helper()
-	must(tab.t, tab.browser.call(tab.session, method, params, result))
+	chromium, is := tab.protocol.(*devTools)
+	if !is {
+		tab.t.Fatalf("only Chromium has %s", method)
+	}
+	must(tab.t, chromium.call(tab.handle, method, params, result))
 }
 
 // Eval returns the value of a JavaScript expression, awaiting it if it is a promise.
@@ -59,20 +61,11 @@ func (tab *Tab) Run(expression string) {
 }
 
 func (tab *Tab) eval(expression string, value any) error {
-	var reply struct {
-		Result           struct{ Value json.RawMessage }
-		ExceptionDetails json.RawMessage
-	}
-	err := tab.browser.call(tab.session, "Runtime.evaluate", Params{"expression": expression, "awaitPromise": true, "returnByValue": true}, &reply)
-	switch {
-	case err != nil:
+	text, err := tab.protocol.eval(tab.handle, expression)
+	if err != nil || len(text) == 0 {
 		return err
-	case reply.ExceptionDetails != nil:
-		return fmt.Errorf("%s threw %s", expression, reply.ExceptionDetails)
-	case reply.Result.Value == nil:
-		return nil
 	}
-	return json.Unmarshal(reply.Result.Value, value)
+	return json.Unmarshal(text, value)
 }
 
 // WaitFor returns once an expression is truthy. The page may navigate meanwhile.
@@ -99,5 +92,5 @@ func (tab *Tab) Replace(leave func()) {
 // Reload loads the tab's page again.
 func (tab *Tab) Reload() {
 	tab.t.Helper()
-	tab.Replace(func() { tab.Call("Page.reload", nil, nil) })
+	tab.Replace(func() { tab.Run("void setTimeout(() => location.reload())") })
 }

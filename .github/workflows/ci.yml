@@ -9,37 +9,25 @@ permissions:
   contents: read
 
 jobs:
-  lint:
+  # .ci/run installs the services and the linters, whose versions it pins, and then lints and tests.
+  ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 45
+    container:
+      image: golang:1.26.8-bookworm # Debian 12 with gcc, where Chromium and Firefox are plain packages
+      # .ci/with-docker starts a Docker engine, in a network namespace, with its data in /tmp.
+      options: --privileged --cgroupns=host --init --shm-size=1g
+      volumes:
+        - /tmp
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-go@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          go-version-file: go.mod
-          cache-dependency-path: "**/go.sum"
-      - run: go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@latest
-      - run: go install github.com/rhysd/actionlint/cmd/actionlint@latest
-      - run: make lint
-
-  # The runner has Docker, Chrome and a PostgreSQL server. The matrix pulls the official images of 15 and 18.
-  test:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 20
-    strategy:
-      fail-fast: false
-      matrix:
-        target: [test-packages, test-matrix]
-    steps:
-      - uses: actions/checkout@v4
+          fetch-depth: 0 # Some tests build earlier commits.
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2.0.5
         with:
-          fetch-depth: 0 # One test builds the first release.
-      - uses: actions/setup-go@v5
-        with:
-          go-version-file: go.mod
-          cache-dependency-path: "**/go.sum"
-      - uses: actions/setup-node@v4
-        with:
-          node-version: 20
-      - run: sudo apt-get update -q && sudo apt-get install -qy --no-install-recommends pgbouncer etcd-server haproxy patroni python3-etcd
-      - run: make ${{ matrix.target }}
+          micromamba-version: 2.9.0-0
+          init-shell: none
+      # The runner's user owns the checkout, and the job runs as root.
+      - run: git config --global --add safe.directory '*'
+      - run: .ci/run

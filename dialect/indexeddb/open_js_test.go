@@ -95,10 +95,11 @@ func TestClosedDatabaseIsOpenedAgain(t *testing.T) {
 		"silently":      `connection.close();`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := newLog(t, indexeddb.Options{CacheBytes: 64 << 10})
+			l := newLog(t, indexeddb.Options{})
 			watch(t, `tx => globalThis.connection = tx.db`)
-			large := strings.Repeat("x", 2<<20) // It is read from IndexedDB, not from a cache.
+			large := strings.Repeat("x", 200<<10)
 			ok(t, l.add(large))
+			l.reopen() // The next read then finds nothing in a cache.
 			script(t, l.name, closeIt)
 			_, err := l.Get(t.Context(), "a", 1)
 			ok(t, err)

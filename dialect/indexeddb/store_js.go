@@ -150,11 +150,11 @@ var abortUpgrade = js.FuncOf(func(request js.Value, _ []js.Value) any {
 	return nil
 })
 
-// abort does nothing to a transaction that has begun to commit, or has ended.
-func abort(transaction js.Value) { _ = try(func() { transaction.Call("abort") }) }
+// abort reports false, and does nothing, if the transaction has begun to commit or has ended.
+func abort(transaction js.Value) bool { return try(func() { transaction.Call("abort") }) == nil }
 
 // transact makes requests in one transaction, and waits for it to commit. If ctx
-// ends it aborts the transaction and still waits, so as to know the outcome.
+// ends it aborts the transaction, and waits on only while the outcome is in doubt.
 func (s *objectStore) transact(ctx context.Context, mode string, request func(store js.Value)) error {
 	var transaction js.Value
 	if err := try(func() {
@@ -164,7 +164,12 @@ func (s *objectStore) transact(ctx context.Context, mode string, request func(st
 		return driver.Mark(err, driver.ErrRolledBack, driver.ErrUnavailable)
 	}
 	ended := firstEvent(transaction, "complete", "abort")
-	thrown := try(func() { request(transaction.Call("objectStore", objectStoreName)) })
+	var first js.Value // While this request is pending, the transaction cannot have begun to commit.
+	thrown := try(func() {
+		store := transaction.Call("objectStore", objectStoreName)
+		first = store.Call("getKey", 0)
+		request(store)
+	})
 
 	var event js.Value
 	cause := thrown
@@ -173,6 +178,10 @@ func (s *objectStore) transact(ctx context.Context, mode string, request func(st
 		case event = <-ended:
 		case <-ctx.Done():
 			cause = ctx.Err()
+			// Firefox reports an abort only once the transactions ahead have ended, which may be never.
+			if first.Get("readyState").String() == "pending" && abort(transaction) {
+				return driver.Mark(cause, driver.ErrRolledBack)
+			}
 		}
 	}
 	if cause != nil {

@@ -153,13 +153,23 @@ var abortUpgrade = js.FuncOf(func(request js.Value, _ []js.Value) any {
 // abort reports false, and does nothing, if the transaction has begun to commit or has ended.
 func abort(transaction js.Value) bool { return try(func() { transaction.Call("abort") }) == nil }
 
+func (s *objectStore) begin(mode string) (transaction js.Value, err error) {
+	options := map[string]any{"durability": "strict"}
+	err = try(func() {
+		transaction = s.db.Call("transaction", objectStoreName, mode, options)
+		// After the quota is used up, Firefox makes the next write a "cleanup", which may only delete.
+		if transaction.Get("mode").String() != mode {
+			transaction = s.db.Call("transaction", objectStoreName, mode, options)
+		}
+	})
+	return transaction, err
+}
+
 // transact makes requests in one transaction, and waits for it to commit. If ctx
 // ends it aborts the transaction, and waits on only while the outcome is in doubt.
 func (s *objectStore) transact(ctx context.Context, mode string, request func(store js.Value)) error {
-	var transaction js.Value
-	if err := try(func() {
-		transaction = s.db.Call("transaction", objectStoreName, mode, map[string]any{"durability": "strict"})
-	}); err != nil {
+	transaction, err := s.begin(mode)
+	if err != nil {
 		s.disconnect() // It is closed, though no event may have said so.
 		return driver.Mark(err, driver.ErrRolledBack, driver.ErrUnavailable)
 	}

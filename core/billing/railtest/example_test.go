@@ -10,9 +10,12 @@ import (
 	"github.com/daybook/daybook/core/ledger"
 )
 
-func TestRail(t *testing.T) {
+// This is the body of a test function.
+func ExampleRun() {
+	var t *testing.T // the test's own
+
 	railtest.Run(t, func(*testing.T) railtest.Provider {
-		rail := &billingtest.Rail{}
+		rail := &billingtest.Rail{} // Your rail, on a fake of its provider or on the sandbox.
 		return railtest.Provider{
 			Rail: rail,
 			NewProof: func(_ context.Context, amount ledger.Money) (billing.Proof, error) {

@@ -8,13 +8,21 @@ GOTEST := go test -race -timeout 20m
 
 # The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the others
 # would add minutes to every first build, and show nothing about Daybook.
-CHECKS := test test-packages test-matrix lint precompile
+CHECKS := quick test test-packages test-matrix lint precompile
 $(CHECKS): export CGO_CFLAGS := -O0
 $(CHECKS): export GOFLAGS := $(GOFLAGS) -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false -gcflags=modernc.org/...=-race=false
 
 .PHONY: $(CHECKS) soak bench cluster
 
 test: test-packages test-matrix
+
+# The packages that need no service. With -short, their few tests that start one are skipped.
+QUICK_PACKAGES := ./core/... ./driver/... ./dialect/sqlite ./cmd/... ./docs ./examples/quickstart ./examples/commit ./examples/consumer
+# The suite's other runs on SQLite, and the tests that start many processes or measure.
+SLOW_TESTS := ConformanceOnFile|ConformanceAnsweringAsD1|Processes|TestKilled|TestBench
+
+quick:
+	go test -short -skip '$(SLOW_TESTS)' $(QUICK_PACKAGES)
 
 test-packages:
 	@set -e; for module in $(filter-out ./$(MATRIX),$(MODULES)); do (set -x; cd $$module; $(GOTEST) ./...); done

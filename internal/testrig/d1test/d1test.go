@@ -76,6 +76,7 @@ func Connect(t testing.TB, opts d1http.Options) *d1http.Conn {
 // the test, or fails it under CI=true.
 func Start(t testing.TB) *Server {
 	t.Helper()
+	testenv.SkipIfShort(t)
 	server, err := Launch(t.Context())
 	Require(t, err)
 	t.Cleanup(func() {

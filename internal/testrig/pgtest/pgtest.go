@@ -66,6 +66,7 @@ func Exec(ctx context.Context, url string, statements ...string) error {
 // URL is [Open] for a test. A local server takes about a second to start, so share it among subtests.
 func URL(t testing.TB) string {
 	t.Helper()
+	testenv.SkipIfShort(t)
 	url, remove, err := Open(t.Context(), Options{})
 	Require(t, err)
 	t.Cleanup(func() { Require(t, remove()) })

@@ -13,6 +13,8 @@ import (
 	"testing"
 )
 
+const tutorial = "tutorial.md"
+
 var (
 	goBlockPattern = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
 	linkPattern    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
@@ -28,7 +30,9 @@ func must[T any](value T, err error) T {
 
 func read(path string) string { return string(must(os.ReadFile(path))) }
 
-func pages() []string { return append(must(filepath.Glob("*.md")), "../README.md") }
+func pages() []string {
+	return append(must(filepath.Glob("*.md")), "../README.md", "../CONTRIBUTING.md")
+}
 
 func withoutLayout(code string) string { return strings.Join(strings.Fields(code), " ") }
 
@@ -53,6 +57,9 @@ func TestCodeCompiles(t *testing.T) {
 	}
 	programs := 0
 	for _, page := range pages() {
+		if page == tutorial {
+			continue // TestTutorial builds its files together.
+		}
 		for _, block := range goBlockPattern.FindAllStringSubmatch(read(page), -1) {
 			code := block[1]
 			if !strings.HasPrefix(code, "package main") {
@@ -78,7 +85,7 @@ func TestCodeCompiles(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	for _, page := range pages() {
-		if page != "../README.md" && !strings.Contains(read("../README.md"), "(docs/"+page+")") {
+		if filepath.Dir(page) == "." && !strings.Contains(read("../README.md"), "(docs/"+page+")") {
 			t.Errorf("the README does not list %s", page)
 		}
 		for _, link := range linkPattern.FindAllStringSubmatch(goBlockPattern.ReplaceAllString(read(page), ""), -1) {

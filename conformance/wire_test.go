@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,11 +116,20 @@ func (w *failingWire) Disturb(random *rand.Rand, faults int) {
 	codes := []string{"XX000", "58000", "57P01", "08P01", "40001", "53300"}
 	w.injected = faults
 	for range faults {
+		// Many an append has this type of actor among its arguments. Other faults strike any message.
+		marker, skip := "system", random.IntN(2)
+		if random.IntN(3) == 0 {
+			marker, skip = "", random.IntN(250)
+		}
 		w.proxy.Inject(pgtest.Fault{
-			Kind: kinds[random.IntN(len(kinds))], Skip: random.IntN(250),
+			Kind: kinds[random.IntN(len(kinds))], Marker: marker, Skip: skip,
 			Severity: []string{"FATAL", "ERROR"}[random.IntN(2)], Code: codes[random.IntN(len(codes))], Withheld: random.IntN(2) * random.IntN(12),
 		})
 	}
+}
+
+func (w *failingWire) MadeUp(err error) bool {
+	return strings.Contains(err.Error(), pgtest.AnswerMessage)
 }
 
 func (w *failingWire) Settle() int {

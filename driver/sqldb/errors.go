@@ -28,6 +28,9 @@ var (
 	refusedPattern = regexp.MustCompile(`constraint failed|SQL logic error|no such |syntax error|already exists|cannot store |datatype mismatch|readonly database`)
 )
 
+// endedPattern matches how pgx tells of a connection that has ended. lib/pq gives ErrBadConn.
+var endedPattern = regexp.MustCompile(`^(FATAL: |conn closed$)`)
+
 // notWritten marks a failure that came before any commit was sent.
 func notWritten(ctx context.Context, err error) error {
 	return driver.Mark(classify(ctx, err), driver.ErrRolledBack)
@@ -76,6 +79,8 @@ func classify(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return driver.Mark(err, ctx.Err())
 	case code.Connection(), code == "" && disconnected(err):
+		return driver.Mark(err, driver.ErrRetryable, driver.ErrUnavailable)
+	case code.Classes() == nil && endedPattern.MatchString(err.Error()):
 		return driver.Mark(err, driver.ErrRetryable, driver.ErrUnavailable)
 	case busyPattern.MatchString(err.Error()):
 		return driver.Mark(err, driver.ErrRetryable)

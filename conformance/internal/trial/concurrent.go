@@ -46,6 +46,8 @@ type race struct {
 	ticks atomic.Int64  // orders the starts and ends of calls
 	pace  time.Duration // how long a call took in the last round
 
+	meddling bool // in this round; see meddle
+
 	mu      sync.Mutex
 	tally   *Tally
 	random  *rand.Rand
@@ -80,6 +82,7 @@ func (r *race) run(ctx context.Context, b Backend, rounds int) error {
 		g.state = states[0].Clone()
 		g.state.Now = r.clock.now()
 		plans := generate(r.random.Uint64(), g, func(g *generator) [][]call { return g.drawRound(clientsPerDB * len(r.dbs)) })
+		r.meddling = len(b.SessionSQL) > 0 && n%2 == 0
 		history := r.round(ctx, plans, n == rounds)
 
 		var err error
@@ -120,9 +123,12 @@ func (r *race) round(ctx context.Context, plans [][]call, last bool) []record {
 		kinds = []fault.Kind{fault.Reject, fault.Delay, fault.Cancel}
 	}
 	r.inject(kinds)
-	if r.wire != nil {
+	// The meddlers would draw most of the wire's faults.
+	disturbed := r.wire != nil && !r.meddling
+	if disturbed {
 		r.wire.Disturb(r.random, maxDoubts)
 	}
+	stopMeddling := r.meddle(ctx)
 	began := time.Now()
 	var clients sync.WaitGroup
 	for client, plan := range plans {
@@ -135,13 +141,14 @@ func (r *race) round(ctx context.Context, plans [][]call, last bool) []record {
 		})
 	}
 	clients.Wait()
+	stopMeddling()
 	r.pace = time.Since(began) / callsPerClient
 
 	r.inject(nil)
 	for _, conn := range r.conns {
 		conn.Flush(ctx)
 	}
-	if r.wire != nil {
+	if disturbed {
 		r.tally.Faults += int64(r.wire.Settle())
 	}
 	if !last {
@@ -162,6 +169,28 @@ func (r *race) round(ctx context.Context, plans [][]call, last bool) []record {
 	return history
 }
 
+// meddle keeps commits coming that write nothing and change their session. They
+// lock the log, so they share transactions with its appends.
+func (r *race) meddle(ctx context.Context) (stop func()) {
+	if !r.meddling {
+		return func() {}
+	}
+	var meddlers sync.WaitGroup
+	var stopped atomic.Bool
+	for _, s := range slices.Concat(r.dbs, r.dbs) {
+		meddlers.Go(func() {
+			for !stopped.Load() && ctx.Err() == nil {
+				// Only what it does to the calls matters.
+				_, _ = s.Commit(ctx, []model.Part{{Expect: &model.Expectation{AssetID: "an asset that no call names"}}})
+			}
+		})
+	}
+	return func() {
+		stopped.Store(true)
+		meddlers.Wait()
+	}
+}
+
 func (r *race) perform(ctx context.Context, client int, c call) {
 	began := r.ticks.Add(1)
 	got := c.on(ctx, r.dbs[client%len(r.dbs)])
@@ -172,7 +201,9 @@ func (r *race) perform(ctx context.Context, client int, c call) {
 	// A write that was repeated after a fault, and then refused, is in doubt without naming the fault.
 	done.provoked = done.provoked || done.inDoubt() && r.doubts > 0
 	// A fault on the wire cannot be traced to its call, but it can only make the database unavailable.
-	done.provoked = done.provoked || r.wire != nil && (done.inDoubt() || errors.Is(got.Failure, driver.ErrUnavailable))
+	if r.wire != nil && got.Failure != nil {
+		done.provoked = done.provoked || done.inDoubt() || errors.Is(got.Failure, driver.ErrUnavailable) || r.wire.MadeUp(got.Failure)
+	}
 	r.history = append(r.history, done)
 }
 

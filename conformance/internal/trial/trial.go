@@ -29,7 +29,8 @@ type Backend struct {
 	NewPrefix func() string
 
 	// SessionSQL holds statements that succeed, and change their session and nothing else.
-	// In [Concurrent], each Commit ends with one. No answer may depend on that.
+	// In [Concurrent], each Commit ends with one, and in every other round more such
+	// commits keep coming beside the calls. No answer may depend on that.
 	SessionSQL []string
 
 	// Wire, if set, makes the faults of [Concurrent] in place of a fault.Conn.
@@ -43,6 +44,8 @@ type Wire interface {
 	Disturb(random *rand.Rand, faults int)
 	// Settle ends the faults, and returns how many have struck. No earlier request takes effect after it.
 	Settle() (struck int)
+	// MadeUp reports whether an error is the wire's own, and not the server's.
+	MadeUp(err error) bool
 }
 
 // Tally counts what a trial has done.

@@ -34,6 +34,9 @@ const (
 	Answer
 )
 
+// AnswerMessage is the text of the error with which a proxy answers for the server.
+const AnswerMessage = "the proxy has lost the server"
+
 // Fault befalls the next connection whose client sends a message that holds Marker.
 type Fault struct {
 	Kind   FaultKind
@@ -266,7 +269,7 @@ func (l *link) replace(replies [][]byte, fault *Fault) {
 	if fault.Withheld > 0 {
 		answer = slices.Concat(replies[:max(len(replies)-fault.Withheld, 0)]...)
 	}
-	failure := pgproto3.ErrorResponse{Severity: fault.Severity, SeverityUnlocalized: fault.Severity, Code: fault.Code, Message: "the proxy has lost the server"}
+	failure := pgproto3.ErrorResponse{Severity: fault.Severity, SeverityUnlocalized: fault.Severity, Code: fault.Code, Message: AnswerMessage}
 	answer, _ = failure.Encode(answer) // It fails only for a message of gigabytes.
 	_, _ = l.client.Write(answer)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/driver/sqldb"
+	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
 
 // These test driver/sqldb, and are here because the drivers stay out of its module.
@@ -87,5 +89,29 @@ func TestRecurringStatementsStayPreparedWithinABound(t *testing.T) {
 	ok(t, conn.Close())
 	if closed := run(0, 0); once != 0 || often != 3 || many < 100 || many > 256 || closed != 0 {
 		t.Errorf("prepared: %d after one use, %d of 3 after several, %d of 400, and %d after Close", once, often, many, closed)
+	}
+}
+
+// lib/pq goes on waiting for a silent server after its context has ended.
+func TestSilentConnectionOfLibpqIsLeftBehind(t *testing.T) {
+	// The watchdog ends the stalled sessions of every process, so it gets a database of its own.
+	proxy := pgtest.NewProxy(t, new(row).database(t, ""))
+	conn := sqldb.New(openPool(t, libpq, proxy.URL))
+	defer proxy.HangUp()
+	defer conn.Close()
+	conn.SetSilenceTimeout(400 * time.Millisecond)
+	db := core.New(conn, driver.Postgres(), core.Options{})
+	defer db.Close()
+	store, err := events.Open(t.Context(), db, events.Options{})
+	ok(t, err)
+
+	for i, kind := range []pgtest.FaultKind{pgtest.Silence, pgtest.SilenceReply} {
+		key := fmt.Sprint("key", i)
+		proxy.Inject(pgtest.Fault{Kind: kind, Marker: key})
+		e, err := store.Append(t.Context(), events.Input{AssetType: "t", AssetID: "a", Type: "x", Data: 1, Actor: events.User("u1"), IdempotencyKey: key})
+		ok(t, err)
+		if left := proxy.Withdraw(); e.ID != int64(i+1) || left != 0 {
+			t.Fatalf("got ID %d with %d faults left, want ID %d and none", e.ID, left, i+1)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -93,14 +94,34 @@ func (c *statementCache) prepare(ctx context.Context, pool *sqlx.DB, sql string,
 }
 
 func (c *statementCache) release(statements ...*statement) {
+	var unused []*sqlx.Stmt
 	for _, s := range statements {
 		c.mu.Lock()
 		s.holders--
 		unheld, prepared := s.holders == 0, s.prepared
 		c.mu.Unlock()
 		if unheld && prepared != nil {
-			_ = prepared.Close() // database/sql reports nothing here for a pool's statement.
+			unused = append(unused, prepared)
 		}
+	}
+	if len(unused) > 0 {
+		closeStatements(unused)
+	}
+}
+
+// closeStatements waits only briefly. Closing one waits for every connection that has
+// it prepared, and such a connection may be in a long query, or silent.
+func closeStatements(statements []*sqlx.Stmt) {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		for _, s := range statements {
+			_ = s.Close() // database/sql reports nothing here for a pool's statement.
+		}
+	}()
+	select {
+	case <-closed:
+	case <-time.After(grace):
 	}
 }
 

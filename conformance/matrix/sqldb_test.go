@@ -1,6 +1,7 @@
 package matrix
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -96,7 +97,10 @@ func TestRecurringStatementsStayPreparedWithinABound(t *testing.T) {
 func TestSilentConnectionOfLibpqIsLeftBehind(t *testing.T) {
 	// The watchdog ends the stalled sessions of every process, so it gets a database of its own.
 	proxy := pgtest.NewProxy(t, new(row).database(t, ""))
-	conn := sqldb.New(openPool(t, libpq, proxy.URL))
+	pool, err := sql.Open(libpq, proxy.URL)
+	ok(t, err)
+	defer pool.Close()
+	conn := sqldb.New(pool)
 	defer proxy.HangUp()
 	defer conn.Close()
 	conn.SetSilenceTimeout(400 * time.Millisecond)

@@ -38,6 +38,27 @@ func Example_versionAndKey() {
 	// true
 }
 
+// A failed write either stored nothing, or says that it may have.
+func Example_unknownOutcome() {
+	ctx := context.Background()
+	db, store := openLog(ctx)
+	defer db.Close()
+	order := events.Input{
+		AssetType: "order", AssetID: "order-17", Type: "order.placed", Data: 4200, Actor: events.User("u-1"), IdempotencyKey: "request-1",
+	}
+
+	_, err := store.Append(ctx, order)
+	switch {
+	case errors.Is(err, core.ErrOutcomeUnknown):
+		fmt.Println("it may be stored: send it again, with the same idempotency key")
+	case err != nil:
+		fmt.Println("nothing was stored:", err)
+	default:
+		fmt.Println("it is stored")
+	}
+	// Output: it is stored
+}
+
 // A consumer keeps a table up to date, and counts each event once.
 func Example_projection() {
 	ctx := context.Background()

@@ -40,28 +40,31 @@ func (p *pool) inTransactionOn(ctx context.Context, pooled *pgxpool.Conn, work f
 		return ctx.Err() == nil && s.used, unreachable(ctx, err)
 	}
 	s.used = true
+	return false, p.onCluster(ctx, s, true, func() error { return t.runAndCommit(ctx, work) })
+}
 
+func (t *openTransaction) runAndCommit(ctx context.Context, work func(driver.Executor) error) error {
 	// Also after a panic, the connection must go back clean.
 	defer func() {
-		s.dropRequests()
+		t.dropRequests()
 		if !t.committed {
 			t.undo(ctx)
 		}
 	}()
 	if err := t.watched(func() error { return t.sendSteps(ctx) }); err != nil {
-		return false, err
+		return err
 	}
 	if err := errors.Join(work(t), ctx.Err()); err != nil {
-		return false, driver.Mark(err, driver.ErrRolledBack)
+		return driver.Mark(err, driver.ErrRolledBack)
 	}
 	t.queueEnd()
-	err = t.watched(func() error { return t.roundTrip(ctx, true) })
+	err := t.watched(func() error { return t.roundTrip(ctx, true) })
 	if err != nil && t.committed {
 		// The commit stands, but the session has not been restored.
-		_ = s.conn.Close(ctx)
-		return false, nil
+		_ = t.conn.Close(ctx)
+		return nil
 	}
-	return false, err
+	return err
 }
 
 // openTransaction is an attempt that sends each statement as it comes.

@@ -12,7 +12,10 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-var errPooled = errors.New("the connection goes through a pooler")
+var (
+	errPooled  = errors.New("the connection goes through a pooler")
+	errStandby = errors.New("a standby refuses LISTEN")
+)
 
 // listener hears notifications. It has a goroutine and a connection only while it has watchers.
 type listener struct {
@@ -86,7 +89,7 @@ func (l *listener) listen(ctx context.Context, connected func()) error {
 	}
 	setup, cancel := l.pool.withSilenceTimeout(ctx)
 	defer cancel()
-	if err := checkDirect(setup, pooled.Conn()); err != nil {
+	if err := checkCanListen(setup, pooled.Conn()); err != nil {
 		pooled.Release()
 		return err
 	}
@@ -125,15 +128,21 @@ func (l *listener) hearNext(ctx context.Context, conn *pgx.Conn) error {
 	return conn.PgConn().Exec(pinging, "LISTEN "+channel).Close()
 }
 
-// checkDirect fails behind a pooler, which gives its clients process IDs of its
-// own. There LISTEN would leave a shared session to notify other clients.
-func checkDirect(ctx context.Context, conn *pgx.Conn) error {
+// checkCanListen fails behind a pooler, which gives its clients process IDs of its
+// own. There LISTEN would leave a shared session to notify other clients. It also
+// fails on a standby, which is worth asking again, since it may be promoted.
+func checkCanListen(ctx context.Context, conn *pgx.Conn) error {
 	var pid string
-	if err := conn.QueryRow(ctx, "SELECT CAST(pg_backend_pid() AS text)", pgx.QueryExecModeExec).Scan(&pid); err != nil {
+	var standby bool
+	const query = "SELECT CAST(pg_backend_pid() AS text), pg_is_in_recovery()"
+	if err := conn.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&pid, &standby); err != nil {
 		return err
 	}
 	if pid != strconv.FormatUint(uint64(conn.PgConn().PID()), 10) {
 		return errPooled
+	}
+	if standby {
+		return errStandby
 	}
 	return nil
 }

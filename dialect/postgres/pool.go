@@ -28,6 +28,8 @@ type pool struct {
 	owned    bool // by the Conn, so nobody else uses it
 	watchdog *pgwatch.Watchdog
 	saver    pgsession.Saver
+
+	wasWritable atomic.Bool // it has led to a server that takes writes
 }
 
 func newPool(connections *pgxpool.Pool) *pool {
@@ -83,7 +85,10 @@ func (p *pool) runOn(ctx context.Context, pooled *pgxpool.Conn, b batch) (result
 	p.watchdog.Begin(call)
 	err = s.checkAlive(ctx)
 	if err == nil {
-		results, err = s.run(ctx, b)
+		err = p.onCluster(ctx, s, !b.isLoneRead(), func() (err error) {
+			results, err = s.run(ctx, b)
+			return err
+		})
 	} else {
 		unusable = ctx.Err() == nil && s.used
 		err = unreachable(ctx, err)

@@ -83,7 +83,7 @@ func Open(ctx context.Context, url string) (*Conn, error) {
 	return c, nil
 }
 
-// New returns a Conn on the caller's pool, which stays the caller's to close.
+// New returns a Conn on the caller's pool, which stays the caller's to close. See also [Configure].
 // While anything follows a log, one more connection is open beside the pool's.
 // Another is opened for a moment whenever a call has long had no answer.
 func New(pool *pgxpool.Pool) *Conn {

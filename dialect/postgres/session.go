@@ -30,6 +30,9 @@ type session struct {
 	saved *pgsession.Saved
 	// changed says that a user's SQL has run in a caller's transaction, where nothing is restored.
 	changed bool
+
+	beganWritable bool // its server took writes when Daybook first used it
+	waitCancelled bool // the server has warned that a commit did not wait for the standby
 }
 
 // request is one statement of a pipeline.
@@ -53,18 +56,19 @@ const (
 	commitRequest                        // it says that the batch has taken effect
 )
 
+const sessionKey = "daybook/postgres"
+
 func sessionOf(conn *pgx.Conn) *session {
-	const key = "daybook/postgres"
 	data := conn.PgConn().CustomData()
-	s, ok := data[key].(*session)
+	s, ok := data[sessionKey].(*session)
 	if !ok {
-		s = &session{conn: conn.PgConn()}
+		s = &session{conn: conn.PgConn(), beganWritable: !isReadOnly(conn.PgConn())}
 		s.socket, s.progress = unwrapSocket(s.conn.Conn())
 		s.hasInput = inputProbe(s.socket)
 		if config := conn.Config(); config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
 			s.statements = newStatementCache(config.StatementCacheCapacity)
 		}
-		data[key] = s
+		data[sessionKey] = s
 	}
 	return s
 }

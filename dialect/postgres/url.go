@@ -9,8 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-const defaultConnectTimeout = 30 * time.Second
-
 var (
 	// With a bare @ or / in a password, its tail would be taken for a host or a
 	// database, and be shown in errors as one.
@@ -32,11 +30,9 @@ func parseURL(url string) (*pgxpool.Config, error) {
 		_, err = pgxpool.ParseConfig(passwordKeyPattern.ReplaceAllString(userPasswordPattern.ReplaceAllString(url, "$1@"), ""))
 		return nil, cmp.Or(err, errPassword)
 	}
-	conn := config.ConnConfig
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, defaultConnectTimeout)
 	// Otherwise the server takes Go's strings to be in the database's encoding.
-	conn.RuntimeParams["client_encoding"] = "UTF8"
-	conn.DialFunc = countingDialer(conn.DialFunc)
+	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	Configure(config)
 	return config, nil
 }
 

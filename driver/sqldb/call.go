@@ -36,7 +36,7 @@ type call struct {
 type sendFunc func(*call, context.Context) ([]driver.Rows, error)
 
 func (c *call) run(ctx context.Context, send sendFunc) ([]driver.Rows, error) {
-	results, err := send(c, ctx)
+	results, err := c.sendToPrimary(ctx, send)
 	if !errors.Is(err, driver.ErrRolledBack) || !sqlstate.Of(err).MayBeStale() {
 		return results, err
 	}
@@ -90,6 +90,9 @@ func (c *call) onConnection(ctx context.Context, work func(*sqlx.Conn) ([]driver
 		return nil, notWritten(ctx, err)
 	}
 	defer conn.Close()
+	if !c.db.sqlite {
+		return c.workOnPostgres(ctx, conn, work)
+	}
 	if c.mayChangeSQLiteSession() {
 		return c.restoringSQLite(ctx, conn, work)
 	}

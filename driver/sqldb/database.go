@@ -19,6 +19,8 @@ var errSplitMemory = driver.Mark(errors.New("sqldb: this SQLite database has no 
 type database struct {
 	sqlite   bool
 	fileless bool // its data ends with its connection
+
+	wasWritable bool // it is PostgreSQL, and took writes when it was first asked
 }
 
 func (c *Conn) identify(ctx context.Context) (*database, error) {
@@ -52,8 +54,12 @@ func ask(ctx context.Context, pool *sqlx.DB) (*database, error) {
 
 	// SQLite has no Boolean type. Unlike a version function, this fails on neither.
 	var truth string
-	if err := conn.GetContext(patient, &truth, "SELECT CAST(1 = 1 AS TEXT)"); err != nil || truth != "1" {
-		return &database{}, err
+	if err := conn.GetContext(patient, &truth, "SELECT CAST(1 = 1 AS TEXT)"); err != nil {
+		return nil, err
+	}
+	if truth != "1" {
+		readOnly, err := isReadOnly(patient, conn)
+		return &database{wasWritable: !readOnly}, err
 	}
 	var file string
 	err = conn.GetContext(patient, &file, "SELECT file FROM pragma_database_list WHERE name = 'main'")

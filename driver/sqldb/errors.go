@@ -88,10 +88,14 @@ func classify(ctx context.Context, err error) error {
 	return driver.Mark(err, code.Classes()...)
 }
 
+// noHostPattern matches the errors of pgx and lib/pq when no host has given a connection. That need not be the
+// network's doing: in the middle of a failover, every host that answers is a standby.
+var noHostPattern = regexp.MustCompile(`^(failed to connect to |pq: could not connect to any of the hosts)`)
+
 func disconnected(err error) bool {
 	var network *net.OpError
-	var unsent interface{ SafeToRetry() bool } // pgx's, for a connection that it has closed
+	var broken interface{ SafeToRetry() bool } // pgx's, for a connection that has failed, sent to or not
 	return errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.As(err, &network) || errors.As(err, &unsent) && unsent.SafeToRetry()
+		errors.As(err, &network) || errors.As(err, &broken) || noHostPattern.MatchString(err.Error())
 }

@@ -43,7 +43,7 @@ precompile:
 	GOOS=js GOARCH=wasm go build ./dialect/indexeddb
 
 soak:
-	go test ./conformance -run '^TestSoak$$' -v -timeout 0 -soak $(ARGS)
+	go test ./conformance -run '^TestSoak' -v -timeout 0 -soak $(ARGS)
 
 bench:
 	cd bench && go run . $(ARGS)

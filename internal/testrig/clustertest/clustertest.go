@@ -1,9 +1,11 @@
 // Package clustertest runs a replicated PostgreSQL cluster on loopback, from
 // installed programs: one etcd, three nodes under Patroni, and HAProxy. One node is
-// the primary, and each commit waits for one of the two standbys.
+// the primary, and each commit waits for the standbys that are up, and for one at least.
 //
 // Patroni's own timeouts are long, so that a busy machine causes no failover. A fault
 // (faults.go) ends the primary's lease in etcd early, in place of waiting for it to run out.
+//
+// If the program that started a cluster is killed, the cluster stops too, but for processes that a fault holds still.
 package clustertest
 
 import (
@@ -13,6 +15,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -134,12 +138,17 @@ func (c *Cluster) processes() []*process {
 	return all
 }
 
+// routinePattern matches the lines that would crowd out the rest of a log: SQL, and Patroni's heartbeat.
+var routinePattern = regexp.MustCompile(`^\t|STATEMENT:|daybook_refused|no action|Lock owner`)
+
 func (c *Cluster) logTails() string {
-	const tailBytes = 3000
+	const tailLines = 20
 	var text strings.Builder
 	for _, p := range c.processes() {
 		log, _ := p.log() // One that never started has none.
-		fmt.Fprintf(&text, "--- %s\n%s\n", filepath.Base(p.folder), log[max(len(log)-tailBytes, 0):])
+		lines := slices.DeleteFunc(strings.Split(log, "\n"), routinePattern.MatchString)
+		tail := lines[max(len(lines)-tailLines, 0):]
+		fmt.Fprintf(&text, "--- %s\n%s\n", filepath.Base(p.folder), strings.Join(tail, "\n"))
 	}
 	return text.String()
 }

@@ -11,7 +11,7 @@ import (
 // leaseLeft is how long a lost primary keeps its lease. By then clients' retries have slowed to their longest pause.
 const leaseLeft = 2 * time.Second
 
-// Switchover has Patroni stop the primary cleanly, and promote the standby. It returns the time of the promotion.
+// Switchover has Patroni stop the primary cleanly, and promote a standby. It returns the time of the promotion.
 func (c *Cluster) Switchover(ctx context.Context) (promoted time.Time, err error) {
 	old, err := c.Primary(ctx)
 	if err != nil {
@@ -23,11 +23,11 @@ func (c *Cluster) Switchover(ctx context.Context) (promoted time.Time, err error
 		if err != nil || primary != old {
 			return err
 		}
-		standby, err := c.Standby(ctx)
+		standbys, err := c.Standbys(ctx)
 		if err != nil {
 			return err
 		}
-		_, err = call(ctx, http.MethodPost, old.apiPort, "/switchover", map[string]string{"leader": old.Name, "candidate": standby.Name})
+		_, err = call(ctx, http.MethodPost, old.apiPort, "/switchover", map[string]string{"leader": old.Name, "candidate": standbys[0].Name})
 		return err
 	})
 	if err != nil {
@@ -128,8 +128,8 @@ func (c *Cluster) CancelWaits(ctx context.Context, application string) (int, err
 
 // Heal undoes every fault, and waits until the cluster has a primary and two standbys again.
 //
-// A frozen node is killed and started anew, as a watchdog would do it. If it
-// were thawed, Patroni 3.0 could let it take the lease back from its successor.
+// A killed node comes back empty, as a new machine would, and copies the primary. So does a
+// frozen one: if it were thawed, Patroni 3.0 could let it take the lease back from its successor.
 func (c *Cluster) Heal(ctx context.Context) error {
 	for _, n := range c.Nodes {
 		if n.frozen {
@@ -141,7 +141,7 @@ func (c *Cluster) Heal(ctx context.Context) error {
 			return err
 		}
 		if n.patroni.running == nil {
-			if err := n.patroni.start(); err != nil {
+			if err := n.startEmpty(); err != nil {
 				return err
 			}
 		}

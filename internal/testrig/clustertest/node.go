@@ -28,11 +28,9 @@ func (n *Node) Log() (string, error) { return n.patroni.log() }
 
 func (n *Node) dataFolder() string { return filepath.Join(n.patroni.folder, "data") }
 
-func (n *Node) pidFile() string { return filepath.Join(n.dataFolder(), "postmaster.pid") }
-
 // serverPID returns the server's first process, which Patroni does not keep as its child.
 func (n *Node) serverPID() (pid int, running bool) {
-	text, _ := os.ReadFile(n.pidFile()) // A stopped server has none.
+	text, _ := os.ReadFile(filepath.Join(n.dataFolder(), "postmaster.pid")) // A stopped server has none.
 	if _, err := fmt.Sscan(string(text), &pid); err != nil || pid <= 0 {
 		return 0, false
 	}
@@ -105,8 +103,19 @@ func (n *Node) kill() error {
 		err = errors.Join(err, signal(pid, syscall.SIGKILL), awaitState(pid, "Z", "X"))
 	}
 	n.stopped, n.frozen = nil, false
-	// Where nothing collects an orphan that has ended, the next server would take it to be alive.
-	return errors.Join(err, n.patroni.kill(), os.RemoveAll(n.pidFile()))
+	return errors.Join(err, n.patroni.kill())
+}
+
+// startEmpty keeps the data folder itself, by which a server finds and frees the shared memory of a killed one.
+func (n *Node) startEmpty() error {
+	entries, err := os.ReadDir(n.dataFolder())
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(n.dataFolder(), entry.Name())))
+	}
+	if err != nil {
+		return err
+	}
+	return n.patroni.start()
 }
 
 // shutDown is kill, but lets a server that can still do so return its shared memory.

@@ -32,6 +32,7 @@ bootstrap:
     retry_timeout: 25
     synchronous_mode: true
     synchronous_mode_strict: true
+    synchronous_node_count: 2
     postgresql:
       use_pg_rewind: true
       use_slots: false

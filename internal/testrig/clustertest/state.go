@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -97,25 +98,31 @@ func (c *Cluster) Primary(ctx context.Context) (*Node, error) {
 	return c.node(string(name))
 }
 
-// Standby returns the node that commits wait for, and that a failover would promote.
-func (c *Cluster) Standby(ctx context.Context) (*Node, error) {
+// Standbys returns the nodes that commits wait for, and that a failover could promote. There is at least one.
+func (c *Cluster) Standbys(ctx context.Context) ([]*Node, error) {
 	value, _, err := c.stored(ctx, "sync")
 	if err != nil {
 		return nil, err
 	}
 	var state struct {
-		Standby string `json:"sync_standby"`
+		Names string `json:"sync_standby"`
 	}
 	if err := json.Unmarshal(value, &state); err != nil {
 		return nil, err
 	}
-	return c.node(state.Standby)
+	var standbys []*Node
+	for name := range strings.SplitSeq(state.Names, ",") {
+		n, err := c.node(name)
+		if err != nil {
+			return nil, err
+		}
+		standbys = append(standbys, n)
+	}
+	return standbys, nil
 }
 
-// wholeSQL is true of a primary with both its standbys, whose commits wait for $1.
 const wholeSQL = `SELECT NOT pg_is_in_recovery() AND count(*) = 2
-		AND count(*) FILTER (WHERE application_name = $1 AND sync_state = 'sync') = 1
-	FROM pg_stat_replication WHERE state = 'streaming'`
+	FROM pg_stat_replication WHERE state = 'streaming' AND sync_state = 'sync'`
 
 // checkWhole fails unless the cluster could lose its primary and go on.
 func (c *Cluster) checkWhole(ctx context.Context) error {
@@ -124,19 +131,24 @@ func (c *Cluster) checkWhole(ctx context.Context) error {
 			return backoff.Permanent(fmt.Errorf("%s has ended", p.command[0]))
 		}
 	}
-	standby, err := c.Standby(ctx)
+	standbys, err := c.Standbys(ctx)
 	if err != nil {
 		return err
 	}
-	if _, err := call(ctx, http.MethodGet, standby.apiPort, "/synchronous", nil); err != nil {
-		return err
+	if len(standbys) < nodeCount-1 {
+		return fmt.Errorf("only %s is a synchronous standby", standbys[0].Name)
 	}
-	return errors.Join(check(ctx, c.ProxyURL, wholeSQL, standby.Name), check(ctx, c.StandbysURL, "SELECT pg_is_in_recovery()"))
+	for _, n := range standbys {
+		if _, err := call(ctx, http.MethodGet, n.apiPort, "/synchronous", nil); err != nil {
+			return err
+		}
+	}
+	return errors.Join(check(ctx, c.ProxyURL, wholeSQL), check(ctx, c.StandbysURL, "SELECT pg_is_in_recovery()"))
 }
 
 // check fails unless a query gives true.
-func check(ctx context.Context, url, query string, args ...any) error {
-	answers, err := ask[bool](ctx, url, query, args...)
+func check(ctx context.Context, url, query string) error {
+	answers, err := ask[bool](ctx, url, query)
 	if err == nil && !answers[0] {
 		return fmt.Errorf("this is false: %s", query)
 	}

@@ -4,27 +4,40 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/daybook/daybook/core/events"
 )
 
-func TestTheManualsRestoreDrillPassesBesideAWriter(t *testing.T) {
-	page, err := os.ReadFile("../../docs/export.md")
+// manualSteps returns a command for the first shell block in a section of the manual, in which this program is daybook.
+func manualSteps(t *testing.T, page, heading, dir string, variables ...string) *exec.Cmd {
+	t.Helper()
+	text, err := os.ReadFile("../../docs/" + page)
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, section, _ := strings.Cut(string(page), "## A restore drill")
+	_, section, _ := strings.Cut(string(text), "## "+heading)
 	_, script, _ := strings.Cut(section, "```sh\n")
 	script, _, found := strings.Cut(script, "```")
 	if !found {
-		t.Fatal("the manual has no restore drill")
+		t.Fatalf("%s has no steps under %q", page, heading)
 	}
 	if _, err := exec.LookPath("bash"); err != nil {
-		t.Skip("the drill needs bash")
+		t.Skip("the steps need bash")
 	}
+	program, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	steps := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", `daybook() { "$PROGRAM" "$@"; }`+"\n"+script)
+	steps.Dir = dir
+	steps.Env = slices.Concat(os.Environ(), []string{programVariable + "=1", "PROGRAM=" + program}, variables)
+	return steps
+}
 
+func TestTheManualsRestoreDrillPassesBesideAWriter(t *testing.T) {
 	c := newCLI(t)
 	store, err := events.Open(t.Context(), c.open(), events.Options{})
 	if err != nil {
@@ -42,13 +55,7 @@ func TestTheManualsRestoreDrillPassesBesideAWriter(t *testing.T) {
 	}
 	appendAndCompact()
 
-	program, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	drill := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", `daybook() { "$PROGRAM" "$@"; }`+"\n"+script)
-	drill.Dir = c.dir
-	drill.Env = append(os.Environ(), programVariable+"=1", "PROGRAM="+program, "LIVE="+c.db)
+	drill := manualSteps(t, "export.md", "A restore drill", c.dir, "LIVE="+c.db)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

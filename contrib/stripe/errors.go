@@ -1,8 +1,10 @@
 package stripe
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 
 	stripego "github.com/stripe/stripe-go/v85"
@@ -40,10 +42,23 @@ func describe(doing string, err error) error {
 	case err == nil:
 		return nil
 	case !fromStripe:
-		return fmt.Errorf("stripe: %s: %w", doing, err)
+		return fmt.Errorf("stripe: %s: %w", doing, withoutReply(err))
 	case reply.HTTPStatusCode == http.StatusUnauthorized:
 		// The message may quote a part of the key.
 		return fmt.Errorf("stripe: %s: the API key was refused", doing)
 	}
 	return fmt.Errorf("stripe: %s: status %d, %s, code %q, request %q: %s", doing, reply.HTTPStatusCode, reply.Type, reply.Code, reply.RequestID, reply.Msg)
+}
+
+// withoutReply keeps only a failure of the network or the context. stripe-go's other
+// errors quote the body that it could not decode, which may hold a client secret.
+func withoutReply(err error) error {
+	networkErr, ok := errors.AsType[net.Error](err)
+	switch {
+	case ok:
+		return networkErr
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	}
+	return errors.New("there was no reply that could be decoded")
 }

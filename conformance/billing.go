@@ -20,6 +20,7 @@ func init() {
 		testCase{"never serves on money that was returned", neverServesOnReturnedMoney},
 		testCase{"spends a payment once", spendsPaymentOnce},
 		testCase{"records and returns the money of a refused request", returnsRefusedMoney},
+		testCase{"leaves a payment to the charge that may have taken it", leavesPaymentInDoubt},
 		testCase{"refuses another payer's proof", refusesAnotherPayersProof},
 		testCase{"answers the retry of a free call as paid", answersFreeRetryAsPaid},
 		testCase{"answers a known key before any requirement", answersKeyBeforeRequirements},
@@ -210,6 +211,32 @@ func returnsRefusedMoney(t *fixture) {
 	t.ok(s.Verify(t.ctx))
 }
 
+func leavesPaymentInDoubt(t *fixture) {
+	s := t.vendor()
+	r := underKey("k", paidCall("a"))
+	s.rail.Next(billingtest.Settle, billingtest.TimeOutAfter)
+	first, err := s.Serve(t.ctx, r, doWork)
+	equal(t, "code", errorAs[*billing.PaymentError](t, err).Code, billing.CodePaymentOutcomeUnknown)
+
+	// A newer charge that ended without a settlement must not hide the one in doubt.
+	s.wait(time.Second)
+	in := charge("newer", first.AuthorizationID, usd(10))
+	in.Flow = ledger.FlowUpfront
+	newer := s.hold(in)
+	t.ok(errorOf(s.TransitionCharge(t.ctx, ledger.Transition{ChargeID: "newer", From: newer.State, To: state("released/failed")})))
+
+	// The retry's verification reports the payment that Settle made.
+	r.Proof.Settlement = &ledger.Settlement{Reference: s.rail.Movements()[0].Reference}
+	unkeyed := r
+	unkeyed.IdempotencyKey = ""
+	s.wantCode(r, billing.CodePaymentOutcomeUnknown)
+	s.wantCode(unkeyed, billing.CodeRequestInProgress)
+	s.reconcileAfter(time.Hour)
+	s.wantCode(r, billing.CodeAlreadyPaid)
+	s.wantCode(unkeyed, billing.CodeProofAlreadyUsed)
+	s.wantMoney("settle:10")
+}
+
 func refusesAnotherPayersProof(t *fixture) {
 	s := t.vendor()
 	charge := s.serve(paidCall("a"))
@@ -329,10 +356,12 @@ func repeatsRelease(t *fixture) {
 }
 
 func keepsOwnHold(t *fixture) {
-	s := t.vendor()
+	s := t.vendorWith(ledger.Options{})
 	long := paidCall("a")
 	long.HoldFor = 2 * time.Hour
+	equal(t, "format at first", t.queryInt("SELECT version FROM {p}ledger_format"), 1)
 	t.ok(errorOf(s.Serve(t.ctx, long, func(ctx context.Context, work *billing.Work) error {
+		equal(t, "format", t.queryInt("SELECT version FROM {p}ledger_format"), 2)
 		equal(t, "charges examined within the hold", s.reconcileAfter(119*time.Minute).Examined, 0)
 		t.ok(work.Extend(ctx, time.Hour))
 		equal(t, "charges examined within the extension", s.reconcileAfter(59*time.Minute).Examined, 0)
@@ -349,4 +378,5 @@ func keepsOwnHold(t *fixture) {
 	equal(t, "state", charge.State, state("released/failed"))
 	s.wantMoney("settle:10")
 	equal(t, "claims left", t.queryInt("SELECT count(*) FROM {p}claims"), 0)
+	t.ok(s.Verify(t.ctx))
 }

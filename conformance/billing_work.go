@@ -23,7 +23,7 @@ func init() {
 		testCase{"finishes a call in flight after a revocation, and refuses the next", finishesAfterRevocation},
 		testCase{"refunds parts once each, and never more than was paid", refundsParts},
 		testCase{"finishes partial refunds that were left pending", finishesPartRefunds},
-		testCase{"asks for a migration before a partial refund or a raise", billingAsksForMigration},
+		testCase{"asks for a migration before a partial refund, a raise or a deadline", billingAsksForMigration},
 		testCase{"replays a stored HTTP response of the default limit", replaysResponse},
 	)
 }
@@ -162,10 +162,14 @@ func billingAsksForMigration(t *fixture) {
 	s := t.vendor()
 	charge, err := s.Serve(t.ctx, meteredCall(), func(ctx context.Context, work *billing.Work) error {
 		t.wantErr(work.Raise(ctx, usd(20)), core.ErrNeedsMigration)
+		t.wantErr(work.Extend(ctx, time.Hour), core.ErrNeedsMigration)
 		return work.Complete(ctx, billing.Completion{Amount: new(usd(10))})
 	})
 	t.ok(err)
 	t.wantErr(s.refundPart(charge.ID, "k", 1), core.ErrNeedsMigration)
+	held := paidCall("a")
+	held.HoldFor = time.Hour
+	t.wantErr(errorOf(s.Serve(t.ctx, held, doWork)), core.ErrNeedsMigration)
 	s.wantMoney("settle:10")
 }
 

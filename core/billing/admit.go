@@ -69,6 +69,14 @@ func (p *payment) authorize(ctx context.Context, r *Request) error {
 	if r.Proof.Spent {
 		return errSpent()
 	}
+	paid := r.Proof.Paid
+	if paid != nil {
+		if paid.Currency != r.Price.Currency || paid.Micros < r.Price.Micros {
+			return &PaymentError{Code: CodeInsufficientAuthorization, Err: fmt.Errorf("%s was paid, and the price is %s", *paid, r.Price)}
+		}
+		// The charge holds all that moved, so that a refund returns all of it.
+		r.Price = *paid
+	}
 	for _, require := range r.Requirements {
 		if err := require(ctx, b.ledger, *r); err != nil {
 			return err
@@ -151,7 +159,7 @@ func (p *payment) create(ctx context.Context, r *Request, in ledger.ChargeInput)
 		writes = append(writes, b.ledger.StageClaim(scopeSpent, in.AuthorizationID, forever))
 	}
 	if r.HoldFor > 0 {
-		writes = append(writes, b.ledger.StageRenewClaim(scopeHold, in.ID, b.ledger.Now().Add(r.HoldFor)))
+		writes = append(writes, b.stageDeadline(in.ID, r.HoldFor)...)
 	}
 	_, err := b.ledger.DB().Commit(ctx, writes...)
 

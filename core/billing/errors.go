@@ -30,6 +30,11 @@ var (
 	// proof again is safe, and sees to it.
 	ErrUnrecorded = errors.New("billing: money that moved during verification may not be recorded")
 
+	// ErrCaptureOutsideHold matches a provider that took more than the charge's hold, or
+	// another currency. The ledger cannot record that amount: the charge goes on with its
+	// own and has the settlement, and a person must see to the difference. It is reported once.
+	ErrCaptureOutsideHold = errors.New("billing: the ledger cannot record what the provider took")
+
 	// ErrCannotRefund matches money that is owed back on a rail that has no refunds, or no partial ones.
 	ErrCannotRefund = errors.New("billing: the rail cannot refund")
 

@@ -21,6 +21,7 @@ type payment struct {
 
 	hasDeadline bool  // the charge may have a claim in scopeHold
 	releaseErr  error // why the provider has yet to hear of the release
+	captureErr  error // why the charge's Amount is not what the provider took
 }
 
 // pendingAfter is the outstanding operation that a move to each state leaves. Others keep what they had.
@@ -107,7 +108,7 @@ func to(payment ledger.PaymentState, work ledger.FulfillmentState) ledger.Transi
 }
 
 // toPaid returns a move that also records a settlement, if there is one, and what that really took.
-func (p *payment) toPaid(ctx context.Context, payment ledger.PaymentState, work ledger.FulfillmentState, s *ledger.Settlement) ledger.Transition {
+func (p *payment) toPaid(payment ledger.PaymentState, work ledger.FulfillmentState, s *ledger.Settlement) ledger.Transition {
 	t := to(payment, work)
 	t.Settlement = s
 	if s == nil || p.charge.Pending == ledger.OperationRefund {
@@ -118,11 +119,19 @@ func (p *payment) toPaid(ctx context.Context, payment ledger.PaymentState, work 
 	case taken == p.charge.Amount:
 	case taken.Currency != hold.Currency || taken.Micros < 0 || taken.Micros > hold.Micros:
 		// The ledger would refuse that amount, and the settlement with it.
-		p.biller.warn(ctx, p.charge.ID, fmt.Errorf("billing: the provider took %s, which a hold of %s cannot record", taken, hold))
+		p.captureErr = fmt.Errorf("%w: it took %s, and the hold is %s", ErrCaptureOutsideHold, taken, hold)
 	default:
 		t.Amount = &taken
 	}
 	return t
+}
+
+// withCaptureErr adds to err the news of a capture that the ledger could not record.
+func (p *payment) withCaptureErr(err error) error {
+	if p.captureErr == nil {
+		return err
+	}
+	return errors.Join(err, p.captureErr)
 }
 
 func (p *payment) completed() bool { return p.charge.State.Fulfillment == ledger.FulfillmentCompleted }
@@ -181,7 +190,7 @@ func (p *payment) settle(ctx context.Context, work ledger.FulfillmentState) erro
 // reconciler, whose lookup may have come before the money moved and found nothing.
 func (p *payment) recordSettlement(ctx context.Context, settlement ledger.Settlement) error {
 	for {
-		err := p.move(ctx, p.toPaid(ctx, ledger.PaymentSettled, "", &settlement))
+		err := p.move(ctx, p.toPaid(ledger.PaymentSettled, "", &settlement))
 		if err == nil {
 			return nil
 		}

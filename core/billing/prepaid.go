@@ -34,7 +34,7 @@ func (p *payment) acceptPrepaid(ctx context.Context) error {
 	if err := p.move(ctx, to(ledger.PaymentSettling, "")); err != nil {
 		return err
 	}
-	if err := p.move(ctx, p.toPaid(ctx, ledger.PaymentSettled, "", p.charge.Settlement)); err != nil {
+	if err := p.move(ctx, p.toPaid(ledger.PaymentSettled, "", p.charge.Settlement)); err != nil {
 		return p.failure(CodePaymentOutcomeUnknown, err)
 	}
 	return nil
@@ -64,26 +64,72 @@ func (b *Biller) checkUnused(ctx context.Context, r *Request) error {
 	if err != nil {
 		return err
 	}
-	found, err := ask(ctx, p, "lookup", p.rail.Lookup)
+	return p.checkNotReturned(ctx, earlier)
+}
+
+// checkNotReturned asks the provider whether an unstored payment is one that an earlier charge gave back.
+func (p *payment) checkNotReturned(ctx context.Context, earlier ledger.Charge) error {
+	reference := p.charge.Settlement.Reference
+	found, err := p.find(ctx)
 	switch {
 	case err != nil:
-		return &PaymentError{Code: CodePaymentOutcomeUnknown, Err: err}
-	case found.Status != FoundSettled || found.Settlement.Reference != reference:
+		return err
+	case found.Status == FoundRefunded:
 		return errSpent()
+	case found.Status == FoundSettled && found.Settlement.Reference == reference:
+		return nil
 	}
-	return nil
+
+	// A rail that looks up by charge knows nothing of one that was never stored, but it knows the earlier one.
+	ended := &payment{biller: p.biller, rail: p.rail, charge: earlier, authorization: p.authorization}
+	found, err = ended.find(ctx)
+	if err != nil || found.Status != FoundRefunded {
+		return err
+	}
+	p.biller.warn(ctx, earlier.ID, fmt.Errorf("billing: settlement %q is taken to be the one that this charge returned, since the rail cannot tell", reference))
+	return errSpent()
+}
+
+// find looks up the charge's money. A lookup without an answer is [CodePaymentOutcomeUnknown].
+func (p *payment) find(ctx context.Context) (Finding, error) {
+	found, err := ask(ctx, p, "lookup", p.rail.Lookup)
+	if err == nil {
+		err = found.check()
+	}
+	if err != nil {
+		return found, &PaymentError{Code: CodePaymentOutcomeUnknown, Err: err}
+	}
+	return found, nil
+}
+
+// amountPaid returns what a prepaid request moved, or false if there is no safe guess.
+func amountPaid(r *Request) (ledger.Money, bool) {
+	limit := r.Proof.Limit
+	switch {
+	case r.Proof.Paid != nil:
+		return *r.Proof.Paid, true
+	case limit == nil:
+		return r.Price, true
+	case limit.Currency != r.Price.Currency:
+		// A reusable proof's limit is for many payments, so refunding it could return more than this one.
+		return *limit, r.Proof.Kind == ledger.KindSingle
+	case limit.Micros < r.Price.Micros:
+		return *limit, true
+	}
+	return r.Price, true
 }
 
 // unstored describes the payment of a prepaid request that has no charge.
 func (b *Biller) unstored(r *Request) *payment {
 	proof := &r.Proof
 	id := AuthorizationID(proof.Rail, proof.ID)
+	paid, _ := amountPaid(r)
 	return &payment{
 		biller: b, rail: b.rails[proof.Rail],
 		authorization: ledger.Authorization{ID: id, Rail: proof.Rail, Payer: proof.Payer, QuoteID: proof.QuoteID},
 		charge: ledger.Charge{
 			ID: unusedChargeID(id, proof.Settlement.Reference), AuthorizationID: id, RequestID: r.ID, Resource: r.Resource,
-			Payer: proof.Payer, Flow: ledger.FlowUpfront, ReservedAmount: r.Price, Amount: r.Price, Settlement: proof.Settlement,
+			Payer: proof.Payer, Flow: ledger.FlowUpfront, ReservedAmount: paid, Amount: paid, Settlement: proof.Settlement,
 		},
 	}
 }
@@ -108,6 +154,11 @@ func (b *Biller) returnRefused(ctx context.Context, r *Request) (ledger.Charge, 
 		return ledger.Charge{}, nil
 	case err != nil:
 		return ledger.Charge{}, fmt.Errorf("%w: %w", ErrUnrecorded, err)
+	}
+	_, known := amountPaid(r)
+	_, reported := reportedCapture(p.rail, *r.Proof.Settlement)
+	if !known && !reported {
+		return ledger.Charge{}, fmt.Errorf("%w: the price and the limit differ in currency, so Proof.Paid must say what was paid", ErrUnrecorded)
 	}
 	return p.returnUnused(ctx, *r.Proof.Settlement)
 }

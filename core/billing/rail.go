@@ -52,6 +52,7 @@ type AmountRounder interface {
 // CaptureReporter is a [Rail] whose provider may take less than it was asked for.
 type CaptureReporter interface {
 	// Captured returns what a settlement took, which becomes the charge's Amount. With false, that stays as it is.
+	// More than the hold, or another currency, is [ErrCaptureOutsideHold].
 	Captured(settlement ledger.Settlement) (ledger.Money, bool)
 }
 
@@ -103,6 +104,14 @@ const (
 	FoundRefunded Found = "refunded" // it moved, and all of it was returned
 )
 
+// check refuses a Finding that is none of the answers.
+func (f Finding) check() error {
+	if f.Status == FoundNone || f.Status == FoundSettled || f.Status == FoundRefunded {
+		return nil
+	}
+	return fmt.Errorf("the lookup's status is %.40q, not none, settled or refunded", f.Status)
+}
+
 // round returns what rail would take for amount.
 func round(rail Rail, amount ledger.Money) (ledger.Money, error) {
 	rounder, ok := rail.(AmountRounder)
@@ -118,13 +127,18 @@ func round(rail Rail, amount ledger.Money) (ledger.Money, error) {
 
 // captured returns what a settlement took, where rail knows better than asked.
 func captured(rail Rail, settlement ledger.Settlement, asked ledger.Money) ledger.Money {
-	reporter, ok := rail.(CaptureReporter)
-	if !ok {
-		return asked
-	}
-	taken, known := reporter.Captured(settlement)
+	taken, known := reportedCapture(rail, settlement)
 	if !known {
 		return asked
 	}
 	return taken
+}
+
+// reportedCapture returns what rail says that a settlement took, or false if it does not say.
+func reportedCapture(rail Rail, settlement ledger.Settlement) (ledger.Money, bool) {
+	reporter, ok := rail.(CaptureReporter)
+	if !ok {
+		return ledger.Money{}, false
+	}
+	return reporter.Captured(settlement)
 }

@@ -54,6 +54,20 @@ func TestTheLedgerRecordsWhatWasCaptured(t *testing.T) {
 	equal(t, "amount and total", []ledger.Money{charge.Amount, a.Consumed}, []ledger.Money{usd(7), usd(14)})
 }
 
+func TestACaptureAboveTheHoldIsReported(t *testing.T) {
+	s := newShop(t)
+	s.Biller = s.billerOn(s.ledger, stingyRail{s.rail})
+	cheap := func(r *billing.Request) { r.Price = usd(5) }
+	for _, r := range []billing.Request{request(cheap), request(cheap, upfront)} {
+		charge, err := s.Serve(t.Context(), r, succeeding)
+		wantErr(t, err, billing.ErrCaptureOutsideHold)
+		equal(t, "charge", []any{charge.State.String(), charge.Amount}, []any{"settled/completed", usd(5)})
+	}
+	s.rail.Next(billingtest.Settle, billingtest.TimeOutAfter)
+	wantErr(t, errorOf(s.Serve(t.Context(), request(cheap), succeeding)), code(billing.CodePaymentOutcomeUnknown))
+	wantErr(t, errors.Join(s.reconcile().Errors...), billing.ErrCaptureOutsideHold)
+}
+
 // cardRail cancels a proof with its release.
 type cardRail struct{ *billingtest.Rail }
 

@@ -158,9 +158,9 @@ func (r *reconciliation) endExpiredHolds(ctx context.Context) error {
 		switch {
 		case err != nil && !errors.Is(err, ledger.ErrNotFound):
 			return err
-		case !working(charge.State):
+		case err != nil || workEnded(charge.State):
 			err = r.commit(ctx, r.ledger.StageDropClaim(scopeHold, hold.Key))
-		case !charge.UpdatedAt.Before(r.stillSince):
+		case working(charge.State) && !charge.UpdatedAt.Before(r.stillSince):
 			err = r.examine(ctx, charge)
 		}
 		if err != nil {
@@ -168,6 +168,12 @@ func (r *reconciliation) endExpiredHolds(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// workEnded reports whether a charge's deadline can never be renewed. One that is
+// being settled upfront is not working yet, but its handler may start and extend it at any moment.
+func workEnded(s ledger.State) bool {
+	return s.Terminal() || s.Fulfillment == ledger.FulfillmentCompleted || s.Fulfillment == ledger.FulfillmentFailed
 }
 
 // working reports whether a handler may be running, or about to. Only then does a charge's own deadline count.
@@ -233,7 +239,7 @@ func (b *Biller) reconcileOne(ctx context.Context, charge ledger.Charge) (after 
 	case errors.Is(err, ErrCannotRefund):
 		err = fmt.Errorf("%w: %w", ErrReconciliationSkipped, err)
 	}
-	return p.charge.State, cmp.Or(err, p.releaseErr)
+	return p.charge.State, p.withCaptureErr(cmp.Or(err, p.releaseErr))
 }
 
 func (p *payment) reconcile(ctx context.Context) error {
@@ -272,7 +278,7 @@ func (p *payment) lookUp(ctx context.Context) error {
 		case !p.completed():
 			return p.giveBack(ctx, &found.Settlement)
 		}
-		return p.move(ctx, p.toPaid(ctx, ledger.PaymentSettled, "", &found.Settlement))
+		return p.move(ctx, p.toPaid(ledger.PaymentSettled, "", &found.Settlement))
 	case FoundNone:
 		switch {
 		case refunding:
@@ -282,5 +288,5 @@ func (p *payment) lookUp(ctx context.Context) error {
 		}
 		return p.settle(ctx, "")
 	}
-	return p.failure(CodePaymentOutcomeUnknown, fmt.Errorf("the lookup's status is %.40q, not none, settled or refunded", found.Status))
+	return p.failure(CodePaymentOutcomeUnknown, found.check())
 }

@@ -43,7 +43,7 @@ func (p *payment) refund(ctx context.Context, found *ledger.Settlement) error {
 		return ErrCannotRefund
 	}
 	if p.charge.State.Payment != ledger.PaymentRefundPending {
-		if err := p.move(ctx, p.toPaid(ctx, ledger.PaymentRefundPending, p.ended(), found)); err != nil {
+		if err := p.move(ctx, p.toPaid(ledger.PaymentRefundPending, p.ended(), found)); err != nil {
 			return err
 		}
 	}
@@ -72,7 +72,7 @@ func (p *payment) giveBack(ctx context.Context, found *ledger.Settlement) error 
 	if p.rail.CanRefund() {
 		return p.refund(ctx, found)
 	}
-	if err := p.move(ctx, p.toPaid(ctx, ledger.PaymentSettled, ledger.FulfillmentFailed, found)); err != nil {
+	if err := p.move(ctx, p.toPaid(ledger.PaymentSettled, ledger.FulfillmentFailed, found)); err != nil {
 		return err
 	}
 	return ErrCannotRefund

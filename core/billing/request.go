@@ -34,6 +34,10 @@ type Proof struct {
 	// request then takes the upfront flow, and Settle is not called. A settlement
 	// pays for one charge. If the request is refused, its money is returned.
 	Settlement *ledger.Settlement
+	// Paid is how much the Settlement moved. Less than the price, or another currency, gets
+	// [CodeInsufficientAuthorization]. More than the price is charged whole. Default: the
+	// price; for a refused request, Limit if that is less, or is single-use in another currency.
+	Paid *ledger.Money
 
 	// Spent says that verification found the proof genuine, but used up or cancelled. A retry
 	// still gets its idempotency key's answer. Any other request gets [CodeProofAlreadyUsed].
@@ -69,6 +73,7 @@ type Request struct {
 
 	// HoldFor is how long the work may take before [Biller.Reconcile] gives the
 	// money back, whatever its Age. See also [Work.Extend]. Default: that Age.
+	// It needs the ledger's newer tables, and its first use raises the ledger to format 2.
 	HoldFor time.Duration
 
 	// Requirements run in order, before anything is held. They do not run for
@@ -105,6 +110,10 @@ func (r *Request) normalize() error {
 	switch {
 	case r.Price.Micros < 0:
 		return fmt.Errorf("%w: Price is negative (%d micros)", ledger.ErrInvalidAmount, r.Price.Micros)
+	case r.Proof.Paid != nil && paid == nil:
+		return invalidf("Proof.Paid needs a Proof.Settlement")
+	case r.Proof.Paid != nil && r.Proof.Paid.Micros < 0:
+		return fmt.Errorf("%w: Proof.Paid is negative (%d micros)", ledger.ErrInvalidAmount, r.Proof.Paid.Micros)
 	case r.HoldFor < 0:
 		return invalidf("HoldFor is negative")
 	case r.Flow == ledger.FlowUpfront && (r.Variable || r.Hold != nil):

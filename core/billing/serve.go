@@ -15,7 +15,7 @@ type Handler func(ctx context.Context, work *Work) error
 
 // Serve holds the request's price, runs handler once at most, and takes or gives
 // back the money. It returns the charge as it left it, also with an error, or
-// the zero Charge if it created none. Only a nil error means done and paid for.
+// the zero Charge if it created none. Only a nil error means done and paid for as the ledger says.
 //
 // An error holds the handler's own, if that failed, and a [*PaymentError] where
 // there is an answer for the client. Work that fails, panics or is cancelled is
@@ -38,12 +38,12 @@ func (b *Biller) Serve(ctx context.Context, r Request, handler Handler) (ledger.
 	// If the caller has gone, the work ends before it starts, and the charge is released.
 	if r.Flow == ledger.FlowUpfront && ctx.Err() == nil {
 		if err := p.payUpfront(ctx); err != nil {
-			return p.charge, err
+			return p.charge, p.withCaptureErr(err)
 		}
 	}
 	work := &Work{payment: p, variable: r.Variable, heldOutside: r.Hold != nil}
 	err = work.run(ctx, r.Hold, handler)
-	return p.charge, err
+	return p.charge, p.withCaptureErr(err)
 }
 
 func (p *payment) payUpfront(ctx context.Context) error {

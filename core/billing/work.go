@@ -77,6 +77,7 @@ func (w *Work) CompleteWith(ctx context.Context, c Completion, writes ...core.Wr
 // call said. It is the ledger's hold: a provider's own may run out sooner. If a
 // reconciler has already taken the charge, the error is [ErrTransitionConflict], and
 // the handler should stop, since its work will not be paid for.
+// Like Request.HoldFor, it needs the ledger's newer tables, and raises its format.
 func (w *Work) Extend(ctx context.Context, d time.Duration) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -87,15 +88,15 @@ func (w *Work) Extend(ctx context.Context, d time.Duration) error {
 		return invalidf("a hold must be extended by a positive duration")
 	}
 	p := w.payment
-	l := p.biller.ledger
 	p.hasDeadline = true
 	// The move changes only the charge's version, which stops a reconciler that has read the earlier deadline.
-	return p.move(ctx, ledger.Transition{}, l.StageRenewClaim(scopeHold, p.charge.ID, l.Now().Add(d)))
+	return p.move(ctx, ledger.Transition{}, p.biller.stageDeadline(p.charge.ID, d)...)
 }
 
 // Raise lifts the ceiling of a variable price, and holds the difference as a new charge
 // would. If that is refused, the error is a [*PaymentError], and the work may go on under
-// the ceiling that it has. The request's requirements and its Hold do not run again.
+// the ceiling that it has. The request's requirements do not run again. A request with a
+// Hold cannot be raised, since nothing would set the difference aside outside the ledger.
 // It needs the ledger's newer tables; see [ledger.Ledger.RaiseHold].
 func (w *Work) Raise(ctx context.Context, ceiling ledger.Money) error {
 	w.mu.Lock()
@@ -105,6 +106,8 @@ func (w *Work) Raise(ctx context.Context, ceiling ledger.Money) error {
 		return errEnded
 	case !w.variable:
 		return invalidf("only a variable price has a ceiling to raise")
+	case w.heldOutside:
+		return invalidf("the ceiling cannot be raised, since the request's Hold has set aside only its price")
 	}
 	p := w.payment
 	ceiling, err := round(p.rail, ceiling)

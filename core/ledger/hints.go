@@ -22,6 +22,9 @@ type hints struct {
 	// has any. From then on it guesses so only of those that it has seen without.
 	termsInUse   atomic.Bool
 	withoutTerms cache[bool]
+
+	// formatRaised says that a StageRaiseFormat has been committed.
+	formatRaised atomic.Bool
 }
 
 func (h *hints) mayHaveTerms(authorizationID string) bool {

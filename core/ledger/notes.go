@@ -35,8 +35,12 @@ var findSettlementSQL = catalog.Add("find a settlement", `
 	SELECT `+chargeColumns+`
 	FROM {charges} AS c
 	WHERE c.authorization_id = :authorization
-		AND (c.settlement_reference = :reference OR c.settlement_reference IS NULL AND c.flow = 'upfront' AND c.payment <> 'failed')
-	ORDER BY c.settlement_reference IS NULL, c.created_at DESC, c.id LIMIT 1`)
+		AND (c.settlement_reference = :reference OR c.settlement_reference IS NULL AND c.payment <> 'failed'
+			AND (c.flow = 'upfront' OR c.pending IN ('settle', 'refund') OR c.payment = 'refunded'))
+	ORDER BY c.settlement_reference IS NULL, c.payment IN ('released', 'refunded'), c.created_at DESC, c.id LIMIT 1`)
+
+var raiseFormatAloneSQL = catalog.Add("raise the format for a caller", `
+	UPDATE {ledger_format} SET version = 2 WHERE id = 1 AND version < 2`)
 
 // Claim is a key that was taken. It stays stored after it expires, until it is purged.
 type Claim struct {
@@ -71,6 +75,25 @@ func (l *Ledger) stageClaimChange(scope, key string, statement driver.Statement,
 	}}.stage(l)
 }
 
+// StageRaiseFormat returns a part of a [core.DB.Commit] that raises the ledger to format 2, for
+// good. It goes with a claim that code which knows only format 1 must not ignore. If
+// the ledger lacks format 2's tables, the error is [core.ErrNeedsMigration], and names feature.
+func (l *Ledger) StageRaiseFormat(feature string) *core.Staged[struct{}] {
+	return write[struct{}]{
+		invalid: invalid(check.Name("feature", feature)), needs: needs{feature: feature}, eventless: true,
+		plan: func(a *attempt, _ *struct{}) {
+			if !l.hints.formatRaised.Load() {
+				// Another transaction may be raising it.
+				a.MayBlock()
+			}
+			a.Add(func([]driver.Rows) error {
+				l.hints.formatRaised.Store(true)
+				return nil
+			}, l.bind(raiseFormatAloneSQL, nil))
+		},
+	}.stage(l)
+}
+
 // GetClaim returns a claim, expired or not, or [ErrNotFound].
 func (l *Ledger) GetClaim(ctx context.Context, scope, key string) (_ Claim, err error) {
 	ctx, observed := l.observe(ctx, "ledger.GetClaim")
@@ -101,7 +124,9 @@ func (l *Ledger) Claims(ctx context.Context, scope string) iter.Seq2[Claim, erro
 
 // FindSettlement returns the charge of an authorization that a payment may belong
 // to, or [ErrNotFound]. That is one whose settlement has the reference. Failing that,
-// it is the newest upfront charge that has no settlement and was not rejected.
+// it is one without a settlement whose money may have moved: an upfront charge that was
+// not rejected, or any that is being settled or refunded, or was refunded. Of those,
+// the ones that have not ended come first, and then the newest.
 // The search goes through all of the authorization's charges.
 func (l *Ledger) FindSettlement(ctx context.Context, authorizationID, reference string) (_ Charge, err error) {
 	ctx, observed := l.observe(ctx, "ledger.FindSettlement")

@@ -15,6 +15,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 
 	"github.com/daybook/daybook/core/billing"
 	"github.com/daybook/daybook/core/events"
@@ -99,6 +100,8 @@ type paidHandler struct {
 // errNotBilled is how work ends whose handler answered with an error of its own.
 var errNotBilled = errors.New("the handler answered with an error")
 
+var paidAndDone = ledger.State{Payment: ledger.PaymentSettled, Fulfillment: ledger.FulfillmentCompleted}
+
 func (h *paidHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := h.readBody(w, r)
 	if err != nil {
@@ -127,6 +130,9 @@ func (h *paidHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	switch {
 	case err == nil:
+		held.send(w, charge.ID)
+	case errors.Is(err, billing.ErrCaptureOutsideHold) && charge.State == paidAndDone:
+		h.log(r, err) // The client has paid, and the difference is the operator's to see to.
 		held.send(w, charge.ID)
 	case errors.Is(err, errNotBilled):
 		if err != errNotBilled { //nolint:errorlint // Anything joined to it is a failure to give the money back.
@@ -191,6 +197,11 @@ func (h *paidHandler) describe(r *http.Request, body []byte) (billing.Request, e
 		request.Hash = billing.HashHTTP(r.Method, request.Resource, r.URL.RequestURI(), body)
 	}
 	request.Proof, err = h.opts.Proof(withBody(ctx, r, body))
+	if strings.HasPrefix(request.Proof.Rail, billing.Credit("", "").Rail) {
+		// Two policies may each have an account of one name, which makes them one payer.
+		// With the policy in the hash, neither can get the other's stored response.
+		request.Hash = billing.HashCustom("credit", request.Proof.Rail, request.Hash)
+	}
 	return request, err
 }
 

@@ -42,7 +42,9 @@ func newSite(t *testing.T) *site {
 	db := must(core.Open(t.Context(), "memory:", core.Options{}))
 	t.Cleanup(func() { _ = db.Close() })
 	books := must(ledger.Open(t.Context(), db, ledger.Options{Clock: func() time.Time { return s.now }}))
-	s.biller = must(billing.New(books, billing.Options{Rails: map[string]billing.Rail{"card": s.rail}}))
+	s.biller = must(billing.New(books, billing.Options{Rails: map[string]billing.Rail{
+		"card": s.rail, "policy:a": s.rail, "policy:b": s.rail, "greedy": greedyRail{s.rail},
+	}}))
 	s.opts = billinghttp.Options{
 		Price: func(*http.Request) (ledger.Money, error) { return usd(10), nil },
 		Proof: func(r *http.Request) (billing.Proof, error) {
@@ -247,4 +249,31 @@ func TestBadOptionsAreNamed(t *testing.T) {
 			t.Errorf("a bad %s gave %v", field, err)
 		}
 	}
+}
+
+func TestAccountsOfTwoPoliciesShareNoResponse(t *testing.T) {
+	s := newSite(t)
+	s.opts.Proof = func(r *http.Request) (billing.Proof, error) { return billing.Credit(r.Header.Get("Policy"), "42"), nil }
+	var statuses []int
+	for _, policy := range []string{"a", "b", "a"} {
+		statuses = append(statuses, s.post(echo, "text", "Idempotency-Key", "k", "Policy", policy).Code)
+	}
+	equal(t, "statuses", statuses, []int{201, 422, 201})
+	refusal := s.post(echo, "text", "Idempotency-Key", "k", "Policy", "b").Body.String()
+	equal(t, "whether the refusal names the other's charge", strings.Contains(refusal, "chg_"), false)
+	s.wantMoney("settle:10")
+}
+
+// greedyRail says that every settlement took 11 micros.
+type greedyRail struct{ *billingtest.Rail }
+
+func (greedyRail) Captured(ledger.Settlement) (ledger.Money, bool) { return usd(11), true }
+
+func TestAClientWhoPaidTooMuchGetsTheResponse(t *testing.T) {
+	s := newSite(t)
+	s.opts.Proof = func(*http.Request) (billing.Proof, error) {
+		return billing.Proof{Rail: "greedy", ID: "p1", Payer: "p1", Kind: ledger.KindReusable, Uncapped: true}, nil
+	}
+	equal(t, "body", s.post(echo, "text").Body.String(), "text")
+	equal(t, "logged", strings.Contains(s.logged.String(), billing.ErrCaptureOutsideHold.Error()), true)
 }

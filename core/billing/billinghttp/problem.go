@@ -59,7 +59,8 @@ func invalidRequest(detail string) *Problem {
 
 func problemWithCode(code billing.Code, charge *ledger.Charge) *Problem {
 	p := &Problem{Status: code.HTTPStatus(), Code: string(code), Detail: details[code]}
-	if charge != nil {
+	// A reused key's charge is another request's, and may be that of another policy's account.
+	if charge != nil && code != billing.CodeIdempotencyKeyReused {
 		p.ChargeID = charge.ID
 	}
 	return p

@@ -58,7 +58,8 @@ type Rail struct {
 	byKey         map[string]Movement
 	rejected      map[string]bool  // the keys of partial refunds
 	partsReturned map[string]int64 // in micros, by the charge's ID
-	// By the charge's ID, or for money that Prepay moved, by the authorization's.
+	// By the charge's ID, or for money that Prepay moved, by the authorization's
+	// while it is paid, and also by its reference once it is returned.
 	paid, returned map[string]Movement
 }
 
@@ -69,13 +70,14 @@ func (r *Rail) Next(operation Operation, outcomes ...Outcome) {
 	r.outcomes[operation] = append(r.outcomes[operation], outcomes...)
 }
 
-// Prepay moves money as a provider may during verification, and returns the proof with its settlement.
+// Prepay moves money as a provider may during verification, and returns the proof with its Settlement and Paid.
 func (r *Rail) Prepay(proof billing.Proof, amount ledger.Money) billing.Proof {
 	r.lock()
 	defer r.mu.Unlock()
 	id := billing.AuthorizationID(proof.Rail, proof.ID)
 	r.paid[id] = r.move(Settle, id, amount)
 	proof.Settlement = new(r.paid[id].settlement())
+	proof.Paid = new(r.paid[id].Amount)
 	return proof
 }
 
@@ -124,8 +126,9 @@ func (r *Rail) CanRefund() bool { return !r.NoRefunds }
 func (r *Rail) Refund(ctx context.Context, call billing.Call) (reference string, err error) {
 	return answer(ctx, r, Refund, call, func() string {
 		r.returned[call.Charge.ID] = r.move(Refund, call.Key, call.Charge.Amount)
-		_, prepaid := r.prepaidFor(call)
-		if prepaid {
+		prepaid, ok := r.prepaidFor(call)
+		if ok {
+			r.returned[prepaid.Reference] = r.returned[call.Charge.ID]
 			delete(r.paid, call.Authorization.ID)
 		}
 		return r.returned[call.Charge.ID].Reference
@@ -154,6 +157,7 @@ func (r *Rail) Release(ctx context.Context, call billing.Call) error {
 		prepaid, ok := r.prepaidFor(call)
 		if ok {
 			r.returned[call.Charge.ID] = r.move(Refund, call.Key, prepaid.Amount)
+			r.returned[prepaid.Reference] = r.returned[call.Charge.ID]
 			delete(r.paid, call.Authorization.ID)
 		}
 		return none
@@ -165,6 +169,9 @@ func (r *Rail) Release(ctx context.Context, call billing.Call) error {
 func (r *Rail) Lookup(ctx context.Context, call billing.Call) (billing.Finding, error) {
 	return answer(ctx, r, Lookup, call, func() billing.Finding {
 		refund, ok := r.returned[call.Charge.ID]
+		if !ok && call.Charge.Settlement != nil {
+			refund, ok = r.returned[call.Charge.Settlement.Reference]
+		}
 		if ok {
 			return billing.Finding{Status: billing.FoundRefunded, RefundReference: refund.Reference}
 		}

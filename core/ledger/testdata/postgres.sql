@@ -315,8 +315,9 @@ SELECT c.id, c.authorization_id, c.request_id, c.resource, c.payer, c.request_ha
 	c.payment, c.fulfillment, c.pending, c.settlement_reference, c.settlement_details, c.version, c.created_at, c.updated_at
 FROM daybook_charges AS c
 WHERE c.authorization_id = :authorization
-	AND (c.settlement_reference = :reference OR c.settlement_reference IS NULL AND c.flow = 'upfront' AND c.payment <> 'failed')
-ORDER BY c.settlement_reference IS NULL, c.created_at DESC, c.id LIMIT 1;
+	AND (c.settlement_reference = :reference OR c.settlement_reference IS NULL AND c.payment <> 'failed'
+		AND (c.flow = 'upfront' OR c.pending IN ('settle', 'refund') OR c.payment = 'refunded'))
+ORDER BY c.settlement_reference IS NULL, c.payment IN ('released', 'refunded'), c.created_at DESC, c.id LIMIT 1;
 
 -- find expired claims
 SELECT scope, key FROM daybook_claims WHERE expires_at <= CAST(:now AS BIGINT) ORDER BY expires_at LIMIT CAST(:limit AS BIGINT);
@@ -708,6 +709,9 @@ WHERE id = 1 AND version < 2 AND EXISTS (
 	SELECT authorization_id FROM daybook_ledger_terms
 	WHERE write_token = CAST(:token AS BIGINT)
 		AND authorization_id = /* if charge */ (SELECT authorization_id FROM daybook_charges WHERE id = :charge) /* else */ :authorization /* end */);
+
+-- raise the format for a caller
+UPDATE daybook_ledger_format SET version = 2 WHERE id = 1 AND version < 2;
 
 -- record history
 INSERT INTO daybook_charge_transitions (charge_id, version, payment, fulfillment, pending, amount_micros, at)

@@ -106,6 +106,14 @@ func consumerErrorIsErased(t *fixture) {
 	// The erasure may also come while the handler has the event.
 	t.wantErr(s.Consume(t.ctx, "c", t.beforePage(func([]events.Event) error { return errors.Join(erase("b"), errSecret) }), opts), errSecret)
 	t.wantFailure(s, 0, 2, 2, "erased")
+
+	// Or after a compaction that did not wait for the consumer has taken the event.
+	first := t.add(s, stream("d", "x", "saved")...)[0].ID
+	t.ok(s.ResetConsumer(t.ctx, "c", first-1))
+	t.wantErr(s.Consume(t.ctx, "c", t.beforePage(func([]events.Event) error { return errSecret }), opts), errSecret)
+	t.ok(errorOf(s.Compact(t.ctx, events.CompactOptions{AssetID: "d", CheckpointTypes: []string{"saved"}, IgnoreConsumers: true})))
+	t.ok(erase("d"))
+	t.wantFailure(s, first-1, first, first, "erased")
 }
 
 func consumerKeepsFilter(t *fixture) {

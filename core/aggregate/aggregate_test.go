@@ -114,6 +114,13 @@ func TestBadOptionsNameTheField(t *testing.T) {
 		Cache int `json:"-"`
 	}](t), events.ErrInvalidInput, "state.Cache")
 
+	wantErr(t, refusal[map[string]big.Int](t), events.ErrInvalidInput, "through a pointer")
+	type base struct{ Status string }
+	wantErr(t, refusal[struct {
+		base
+		Status string
+	}](t), events.ErrInvalidInput, `two fields with the JSON name "Status"`)
+
 	type inner struct{ Total *big.Int }
 	type tree struct {
 		inner
@@ -287,6 +294,14 @@ func TestEventsOfAnotherAssetTypeAreSkipped(t *testing.T) {
 		update(t, r, moved(1))
 	}
 	wantLoad(t, r, Stock{2}, 4)
+
+	// The tombstone takes the other asset type, and still stands for the aggregate.
+	_, err := store.Append(t.Context(), events.Input{AssetType: "note", AssetID: "stock/a", Type: "x", Data: 1, Actor: events.User("u")})
+	ok(t, err)
+	_, err = store.Erase(t.Context(), "stock/a", events.User("u"))
+	ok(t, err)
+	update(t, r, moved(1))
+	wantLoad(t, r, Stock{1}, 7)
 }
 
 func TestAnInputsOwnKeyGivesBackTheFirstAnswer(t *testing.T) {

@@ -46,6 +46,9 @@ func (c *collector) take(e events.Event) (more bool) {
 	c.oldest = e.Version
 
 	switch {
+	case e.Type == events.TombstoneType && e.Metadata[events.TombstoneOnlyKey] == "":
+		// It stands for the whole stream, and has the asset type of the last event, whichever that was.
+		c.complete = true
 	case e.AssetType != c.assetType:
 		// Another writer has used this asset ID for something else.
 	case e.Type == events.TombstoneType:

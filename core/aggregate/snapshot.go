@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding"
@@ -21,11 +22,9 @@ func (r *Repository[S]) trySnapshot(ctx context.Context, h history, state S) {
 	if err != nil {
 		return
 	}
-	if r.shape.dynamic {
-		var decoded S
-		if json.Unmarshal(encoded, &decoded) != nil || !reflect.DeepEqual(decoded, state) {
-			return
-		}
+	var decoded S
+	if json.Unmarshal(encoded, &decoded) != nil || r.shape.dynamic && !reflect.DeepEqual(decoded, state) {
+		return
 	}
 	_, _ = r.store.Append(ctx, events.Input{
 		AssetType: r.opts.AssetType, AssetID: h.assetID, ExpectedVersion: &h.version,
@@ -110,6 +109,10 @@ func (d *describer) describe(t reflect.Type, path string) string {
 		if _, err := json.Marshal(reflect.MakeMap(t).Interface()); err != nil {
 			return d.lose(path, "has keys that JSON cannot hold")
 		}
+		// A map's values have no address, so encoding/json cannot call a method that needs one.
+		if hasEncoder(t.Elem()) && !t.Elem().Implements(reflect.TypeFor[json.Marshaler]()) && !t.Elem().Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+			return d.lose(path, "has values that can be encoded only through a pointer")
+		}
 		return "map[" + d.describe(t.Key(), path+"'s key") + "]" + d.describe(t.Elem(), path+"[]")
 	case reflect.Interface:
 		if t.NumMethod() > 0 {
@@ -125,6 +128,14 @@ func (d *describer) describe(t reflect.Type, path string) string {
 }
 
 func (d *describer) describeFields(t reflect.Type, path string) string {
+	names := jsonNames(t, 0)
+	slices.Sort(names)
+	for i := 1; i < len(names); i++ {
+		if names[i] == names[i-1] {
+			d.lose(path, fmt.Sprintf("has two fields with the JSON name %q", names[i]))
+		}
+	}
+
 	var fields []string
 	for field := range t.Fields() {
 		fieldPath, tag := path+"."+field.Name, field.Tag.Get("json")
@@ -141,9 +152,33 @@ func (d *describer) describeFields(t reflect.Type, path string) string {
 		case name == "" && !inlined:
 			name = field.Name
 		}
+		// An empty map would come back as nil, which Apply cannot write to.
+		if field.Type.Kind() == reflect.Map && slices.Contains(strings.Split(options, ","), "omitempty") {
+			d.dynamic = true
+		}
 		quoted := slices.Contains(strings.Split(options, ","), "string")
 		fields = append(fields, fmt.Sprintf("%q %t %s", name, quoted, d.describe(field.Type, fieldPath)))
 	}
 	slices.Sort(fields)
 	return "{" + strings.Join(fields, ";") + "}"
+}
+
+// jsonNames returns the names of a struct's fields, with those of the structs that it embeds.
+func jsonNames(t reflect.Type, depth int) []string {
+	const maxDepth = 8 // A struct can embed a pointer to itself.
+	var names []string
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		embedded := field.Type
+		if embedded.Kind() == reflect.Pointer {
+			embedded = embedded.Elem()
+		}
+		switch {
+		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct && depth < maxDepth:
+			names = append(names, jsonNames(embedded, depth+1)...)
+		case field.IsExported():
+			names = append(names, cmp.Or(name, field.Name))
+		}
+	}
+	return names
 }

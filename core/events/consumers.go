@@ -139,6 +139,8 @@ func (s *Store) DeleteConsumer(ctx context.Context, name string) (_ bool, err er
 		existed = len(results[0].Values) > 0
 		return nil
 	}, s.bind(deleteConsumerSQL, sqltext.Args{"name": name}))
+	// An erasure changes the same rows in another order, under this lock.
+	s.lockLogLast(w)
 	w.Add(nil, forget...)
 	if err := s.run(ctx, w); err != nil {
 		return false, err

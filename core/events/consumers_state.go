@@ -210,11 +210,11 @@ var (
 		ON CONFLICT (name) DO UPDATE
 		SET first_id = excluded.first_id, last_id = excluded.last_id, failed_at = excluded.failed_at, message = excluded.message`)
 
-	// The events of a failure that has been passed may have been compacted since, so its message goes too.
+	// If some of a failure's events have been compacted, nobody can tell whose they were, so its message goes too.
 	eraseFailuresSQL = catalog.Add("erase: blank the errors that may quote the events", `
 		UPDATE {event_consumer_failures} AS f SET message = :erased_message
 		WHERE EXISTS (SELECT 1 FROM `+listedAssets+` CROSS JOIN {events} AS e WHERE `+isErased+` AND e.id + 0 BETWEEN f.first_id AND f.last_id)
-			OR NOT EXISTS (SELECT 1 FROM {event_consumers} WHERE name = f.name AND after_id < f.last_id)`)
+			OR (SELECT count(*) FROM {events} AS e WHERE e.id BETWEEN f.first_id AND f.last_id) <= f.last_id - f.first_id`)
 )
 
 // storeFailure notes why a page failed. If that fails too, it is only logged: the caller gets the first failure.

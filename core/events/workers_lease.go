@@ -112,12 +112,14 @@ var (
 		UPDATE {event_consumers} SET after_id = CAST(:cursor_id AS BIGINT), updated_at = CAST(:now AS BIGINT)
 		WHERE name = :name AND after_id < CAST(:cursor_id AS BIGINT)`)
 
+	// An entry never goes back, so a save that is sent again cannot undo a Drop.
 	storeEntriesSQL = catalog.Add("workers: store entries of the backlog", `
 		INSERT INTO {event_backlog} (worker, asset_id, version, event_id, attempts, error)
 		SELECT CAST(:name AS TEXT), asset_id, version, event_id, attempts, error
 		FROM :entries(asset_id TEXT, version BIGINT, event_id BIGINT, attempts BIGINT, error TEXT) AS entries WHERE 1 = 1
 		ON CONFLICT (worker, asset_id) DO UPDATE
-		SET version = excluded.version, event_id = excluded.event_id, attempts = excluded.attempts, error = excluded.error`)
+		SET version = excluded.version, event_id = excluded.event_id, attempts = excluded.attempts, error = excluded.error
+		WHERE excluded.version >= {event_backlog}.version`)
 
 	deleteEntriesSQL = catalog.Add("workers: delete entries of the backlog", `
 		DELETE FROM {event_backlog} WHERE worker = :name AND asset_id IN :assets(asset_id TEXT)`)

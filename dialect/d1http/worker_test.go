@@ -45,7 +45,7 @@ func TestAWorkerKeepsWithinTheQuota(t *testing.T) {
 	}
 
 	after := conn.Usage()
-	requests, written := int64(after.Requests-before.Requests), after.RowsWritten-before.RowsWritten
+	requests, written := after.Requests-before.Requests, after.RowsWritten-before.RowsWritten
 	t.Logf("%d requests, %d rows written and %d read, in %v", requests, written, after.RowsRead-before.RowsRead, time.Since(began))
 	// The API allows four requests a second.
 	if allowed := 40 + 2*int64(time.Since(began).Seconds()); requests > allowed || written >= count {

@@ -21,7 +21,7 @@ func (c *Conn) Snapshot(ctx context.Context, read func(driver.Executor) error) e
 		return unreachable(ctx, err)
 	}
 	conn := pooled.Hijack()
-	defer conn.Close(ctx) //nolint:errcheck // The transaction only read.
+	defer conn.Close(ctx)
 
 	s := &snapshot{session: sessionOf(conn), watchdog: c.pool.watchdog}
 	if s.session.changed {

@@ -36,8 +36,9 @@ const (
 	// deferred constraint would not chain, and so would give the session away.
 	RunDeferred = "SET CONSTRAINTS ALL IMMEDIATE"
 
-	// CommitAndChain and RollbackAndChain end a transaction, and keep the session.
-	CommitAndChain   = "COMMIT AND CHAIN"
+	// CommitAndChain ends a transaction, and keeps the session.
+	CommitAndChain = "COMMIT AND CHAIN"
+	// RollbackAndChain does the same without committing.
 	RollbackAndChain = "ROLLBACK AND CHAIN"
 
 	// DurabilitySQL gives the one setting that belongs to a whole commit, and not to a statement.

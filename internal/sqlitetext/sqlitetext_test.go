@@ -3,8 +3,8 @@ package sqlitetext_test
 import (
 	"testing"
 
-	"github.com/daybook/daybook/internal/sqlitetext"
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/sqlitetext"
 )
 
 func TestCanShare(t *testing.T) {

@@ -407,7 +407,7 @@ SELECT DISTINCT asset_type FROM daybook_events WHERE asset_id = :asset ORDER BY 
 UPDATE daybook_event_consumer_failures AS f SET message = :erased_message
 WHERE EXISTS (SELECT 1 FROM (SELECT * FROM (SELECT unnest(CAST(:assets.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:assets.n AS BIGINT[])) AS n) AS bound WHERE asset_id || '' = asset_id) AS listed CROSS JOIN daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
 	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */ AND e.id + 0 BETWEEN f.first_id AND f.last_id)
-	OR NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = f.name AND after_id < f.last_id);
+	OR (SELECT count(*) FROM daybook_events AS e WHERE e.id BETWEEN f.first_id AND f.last_id) <= f.last_id - f.first_id;
 
 -- get
 SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
@@ -758,7 +758,8 @@ INSERT INTO daybook_event_backlog (worker, asset_id, version, event_id, attempts
 SELECT CAST(:name AS TEXT), asset_id, version, event_id, attempts, error
 FROM (SELECT * FROM (SELECT unnest(CAST(:entries.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:entries.version AS BIGINT[])) AS version, unnest(CAST(:entries.event_id AS BIGINT[])) AS event_id, unnest(CAST(:entries.attempts AS BIGINT[])) AS attempts, unnest(CAST(:entries.error AS TEXT[])) AS error) AS bound WHERE asset_id || '' = asset_id) AS entries WHERE 1 = 1
 ON CONFLICT (worker, asset_id) DO UPDATE
-SET version = excluded.version, event_id = excluded.event_id, attempts = excluded.attempts, error = excluded.error;
+SET version = excluded.version, event_id = excluded.event_id, attempts = excluded.attempts, error = excluded.error
+WHERE excluded.version >= daybook_event_backlog.version;
 
 -- workers: take the lease
 INSERT INTO daybook_event_workers AS w (name, generation, through_id, revision, holder, beat, lease_ms)

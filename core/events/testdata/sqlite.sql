@@ -462,7 +462,7 @@ SELECT DISTINCT asset_type FROM daybook_events WHERE asset_id = :asset ORDER BY 
 UPDATE daybook_event_consumer_failures AS f SET message = :erased_message
 WHERE EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS asset_id, value ->> 1 AS n FROM json_each(:assets)) AS listed CROSS JOIN daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
 	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */ AND e.id + 0 BETWEEN f.first_id AND f.last_id)
-	OR NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = f.name AND after_id < f.last_id);
+	OR (SELECT count(*) FROM daybook_events AS e WHERE e.id BETWEEN f.first_id AND f.last_id) <= f.last_id - f.first_id;
 
 -- get
 SELECT e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,
@@ -812,7 +812,8 @@ INSERT INTO daybook_event_backlog (worker, asset_id, version, event_id, attempts
 SELECT CAST(:name AS TEXT), asset_id, version, event_id, attempts, error
 FROM (SELECT value ->> 0 AS asset_id, value ->> 1 AS version, value ->> 2 AS event_id, value ->> 3 AS attempts, value ->> 4 AS error FROM json_each(:entries)) AS entries WHERE 1 = 1
 ON CONFLICT (worker, asset_id) DO UPDATE
-SET version = excluded.version, event_id = excluded.event_id, attempts = excluded.attempts, error = excluded.error;
+SET version = excluded.version, event_id = excluded.event_id, attempts = excluded.attempts, error = excluded.error
+WHERE excluded.version >= daybook_event_backlog.version;
 
 -- workers: take the lease
 INSERT INTO daybook_event_workers AS w (name, generation, through_id, revision, holder, beat, lease_ms)

@@ -30,7 +30,7 @@ func (e *Engine) InTransaction(ctx context.Context, work func(*Transaction) erro
 	_, err := retrying(ctx, e, false, func() (struct{}, error) {
 		return struct{}{}, beginner.InTransaction(ctx, func(executor driver.Executor) error {
 			tx := &Transaction{engine: e, executor: executor}
-			defer tx.end()
+			defer tx.end() //nolint:errcheck // This call is for a panic; the one below takes the error.
 			err := work(tx)
 			if failure := tx.end(); failure != nil || err == nil {
 				return failure

@@ -71,7 +71,7 @@ func obey(ctx context.Context, cluster *clustertest.Cluster, command string) err
 	case "heal":
 		err = cluster.Heal(ctx)
 	default:
-		err = errors.New(help)
+		err = fmt.Errorf("no such command. %s", help)
 	}
 	if err != nil {
 		return err

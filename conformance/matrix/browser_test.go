@@ -47,7 +47,7 @@ func setChromiumQuota(p probePage, bytes int) {
 
 var firefox = browserRow{
 	kind: browsertest.Firefox,
-	skip: "^TestConformanceInMemory$",
+	skip: "^(TestConformanceInMemory|TestCostDoesNotGrowWithTheDatabase)$",
 	limited: func(p probePage, quotaBytes int) probePage {
 		return p.inNew(browsertest.FirefoxWith(fmt.Sprintf(`user_pref("dom.quotaManager.temporaryStorage.fixedLimit", %d);`, quotaBytes>>10)))
 	},

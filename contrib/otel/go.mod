@@ -3,7 +3,7 @@ module github.com/daybook/daybook/contrib/otel
 go 1.26.0
 
 require (
-	github.com/daybook/daybook v0.0.0-20261229051714-735ebc1feca1
+	github.com/daybook/daybook v0.0.0-20261229055853-6d963c7e8614
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0

@@ -3,7 +3,7 @@ module github.com/daybook/daybook/contrib/stripe
 go 1.26.0
 
 require (
-	github.com/daybook/daybook v0.0.0-20261229051714-735ebc1feca1
+	github.com/daybook/daybook v0.0.0-20261229055853-6d963c7e8614
 	github.com/stripe/stripe-go/v85 v85.2.0
 	github.com/stripe/stripe-mock v0.203.0
 )

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -51,6 +52,7 @@ func TestInstall(t *testing.T) {
 	// If one of these does not compile, the module requires too old a Daybook. See docs/testing.md.
 	for name, want := range contribOutput {
 		t.Run("contrib/"+name, func(t *testing.T) {
+			needRequiredCommit(t, repository, name)
 			wantOutput(t, runWith(newUser(t), module+"/contrib/"+name, "testdata/"+name+"/main.go"), want)
 		})
 	}
@@ -70,6 +72,16 @@ func cloneCheckout(t *testing.T) string {
 	sh.run(`git init --quiet --bare --initial-branch=main .
 		git fetch --quiet "$CHECKOUT" HEAD:main`)
 	return sh.dir
+}
+
+// needRequiredCommit skips the test in a fork or a squashed copy, whose history lacks the Daybook that a contrib module requires.
+func needRequiredCommit(t *testing.T, repository, name string) {
+	t.Helper()
+	pseudoVersion := regexp.MustCompile(regexp.QuoteMeta(module) + ` v\S+-([0-9a-f]{12})\n`)
+	match := pseudoVersion.FindStringSubmatch(readFile(t, root+"/contrib/"+name+"/go.mod"))
+	if match != nil && exec.Command("git", "-C", repository, "cat-file", "-e", match[1]).Run() != nil {
+		t.Skipf("contrib/%s requires the commit %s, which is not in this history; see docs/testing.md", name, match[1])
+	}
 }
 
 // runWith fetches one module into a new one, and runs a program there.

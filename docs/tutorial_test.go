@@ -41,7 +41,7 @@ var (
 //	sh       setting up, which needs the network or an account, and which newReader stands in for
 func TestTutorial(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it builds five programs")
+		t.Skip("it builds a program for each step")
 	}
 	t.Parallel()
 	r := newReader(t)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
+	"github.com/daybook/daybook/core/ui"
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/internal/testrig/clustertest"
 	"github.com/daybook/daybook/internal/testrig/pgtest"
@@ -35,6 +38,7 @@ func useStandby(t *testing.T, cluster *clustertest.Cluster) {
 			ok(t, err)
 			standby := newService(t, "standby", prefix, node.URL, open)
 			readStandby(t, primary, standby)
+			browseStandby(t, standby)
 			after, err := node.Log()
 			ok(t, err)
 			if complaints := serverComplaint.FindAllString(after[len(before):], -1); complaints != nil {
@@ -100,6 +104,18 @@ func readStandby(t *testing.T, primary, standby *service) {
 	ok(t, errorOf(standby.db.Verify(ctx, core.VerifyOptions{}, tables(standby.prefix)...)))
 	if export(t, standby.db, standby.prefix) != export(t, primary.db, primary.prefix) {
 		t.Error("the standby's export is not the primary's")
+	}
+}
+
+func browseStandby(t *testing.T, standby *service) {
+	page, err := ui.New(standby.db, ui.Options{TablePrefix: standby.prefix, Timeout: trialPatience})
+	ok(t, err)
+	for _, path := range []string{"", "events", "event?id=1", "asset?id=asset-1", "consumers", "ledger", "authorization?id=c", "charge?id=c"} {
+		response := httptest.NewRecorder()
+		page.ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost/"+path, nil))
+		if response.Code != http.StatusOK {
+			t.Errorf("the page /%s gave status %d:\n%s", path, response.Code, response.Body)
+		}
 	}
 }
 

@@ -18,7 +18,8 @@ func init() {
 		size := s.of(1_000_000)
 		return []workload.Workload{
 			readingAtScale("scale/Get", "`Get`", size, getAnyVersion),
-			readingAtScale("scale/checkpoint read", "One asset from its checkpoint", size, readFromCheckpoint),
+			readingAtScale("scale/checkpoint read", "One asset from its checkpoint", size, readFromCheckpoint("")),
+			readingAtScale("scale/checkpoint read/typed", "The same, of one asset type", size, readFromCheckpoint("order")),
 			appendingAtScale(size),
 		}
 	})
@@ -46,12 +47,14 @@ func getAnyVersion(ctx context.Context, l *workload.FilledLog, assetID string) e
 	return err
 }
 
-func readFromCheckpoint(ctx context.Context, l *workload.FilledLog, assetID string) error {
-	read, err := l.Store.ListFromCheckpoints(ctx, events.CheckpointOptions{AssetID: assetID, CheckpointTypes: []string{workload.CheckpointType}})
-	if err == nil && len(read) != workload.SinceCheckpoint {
-		return fmt.Errorf("read %d events from a checkpoint, want %d", len(read), workload.SinceCheckpoint)
+func readFromCheckpoint(assetType string) func(context.Context, *workload.FilledLog, string) error {
+	return func(ctx context.Context, l *workload.FilledLog, assetID string) error {
+		read, err := l.Store.ListFromCheckpoints(ctx, events.CheckpointOptions{AssetType: assetType, AssetID: assetID, CheckpointTypes: []string{workload.CheckpointType}})
+		if err == nil && len(read) != workload.SinceCheckpoint {
+			return fmt.Errorf("read %d events from a checkpoint, want %d", len(read), workload.SinceCheckpoint)
+		}
+		return err
 	}
-	return err
 }
 
 // appendingAtScale adds to the long log in every round, which can only count against it.

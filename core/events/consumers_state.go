@@ -211,9 +211,11 @@ var (
 		SET first_id = excluded.first_id, last_id = excluded.last_id, failed_at = excluded.failed_at, message = excluded.message`)
 
 	// If some of a failure's events have been compacted, nobody can tell whose they were, so its message goes too.
+	// So does that of a failure that spans too many IDs to count under the log's lock.
 	eraseFailuresSQL = catalog.Add("erase: blank the errors that may quote the events", `
 		UPDATE {event_consumer_failures} AS f SET message = :erased_message
 		WHERE EXISTS (SELECT 1 FROM `+listedAssets+` CROSS JOIN {events} AS e WHERE `+isErased+` AND e.id + 0 BETWEEN f.first_id AND f.last_id)
+			OR f.last_id - f.first_id > 10000
 			OR (SELECT count(*) FROM {events} AS e WHERE e.id BETWEEN f.first_id AND f.last_id) <= f.last_id - f.first_id`)
 )
 

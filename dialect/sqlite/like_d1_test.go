@@ -16,6 +16,7 @@ func TestConformanceAnsweringAsD1(t *testing.T) {
 	t.Parallel()
 	dialect := sqlite.Dialect()
 	dialect.SetBasedInserts = true
+	dialect.BindsNumbers, dialect.BindsBytes = false, false
 	dialect.Limits = driver.Limits{Parameters: d1Parameters, SQLBytes: d1SQLBytes, ValueBytes: d1ValueBytes}
 	dialect.Reclaim, dialect.Scrub = nil, nil
 

@@ -75,7 +75,9 @@ func TestQueryPlansUseIndexes(t *testing.T) {
 			conn.see = func(sql, plan string) {
 				plans++
 				for _, pattern := range patterns {
-					if step := pattern.FindString(plan); step != "" {
+					// Erasing counts the few IDs that a consumer's stored failure spans.
+					boundedWalk := pattern == walkPattern && strings.HasPrefix(sql, "UPDATE daybook_event_consumer_failures")
+					if step := pattern.FindString(plan); step != "" && !boundedWalk {
 						t.Errorf("%s\nin the plan\n%sof %s", step, plan, sql)
 					}
 				}

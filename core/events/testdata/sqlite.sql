@@ -462,6 +462,7 @@ SELECT DISTINCT asset_type FROM daybook_events WHERE asset_id = :asset ORDER BY 
 UPDATE daybook_event_consumer_failures AS f SET message = :erased_message
 WHERE EXISTS (SELECT 1 FROM (SELECT value ->> 0 AS asset_id, value ->> 1 AS n FROM json_each(:assets)) AS listed CROSS JOIN daybook_events AS e WHERE e.asset_id = listed.asset_id AND e.id + 0 <= (SELECT last_id FROM daybook_event_log)
 	/* if asset_type */ AND e.asset_type = :asset_type AND e.event_type <> :type /* end */ AND e.id + 0 BETWEEN f.first_id AND f.last_id)
+	OR f.last_id - f.first_id > 10000
 	OR (SELECT count(*) FROM daybook_events AS e WHERE e.id BETWEEN f.first_id AND f.last_id) <= f.last_id - f.first_id;
 
 -- get

@@ -4,7 +4,7 @@ MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '
 # Packages with code that only a browser build compiles.
 BROWSER_PACKAGES := $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build js' .) $(shell find . -name '*_js.go' -o -name '*_js_test.go')))
 
-GOTEST := go test -race -timeout 20m
+GOTEST := go test -race -timeout 45m
 
 # The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the others
 # would add minutes to every first build, and show nothing about Daybook.

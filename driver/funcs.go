@@ -9,8 +9,8 @@ import (
 // [Executor] and [Transactor], and of a Conn: both must be safe for concurrent use.
 //
 // execute may be nil. A lone statement then runs as a batch of one, so a read waits
-// as a write does, and the Dialect must do without Reclaim and Scrub, whose VACUUM
-// no transaction can hold. NewConn panics if transact is nil.
+// as a write does, and the Dialect must do without Reclaim, Scrub and
+// Migrations.Concurrently, which no transaction can hold. NewConn panics if transact is nil.
 func NewConn(
 	execute func(ctx context.Context, s Statement) (Rows, error),
 	transact func(ctx context.Context, batch []Statement) ([]Rows, error),

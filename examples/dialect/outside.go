@@ -18,7 +18,9 @@ import (
 func Dialect() driver.Dialect {
 	d := driver.Postgres()
 	d.Name = "outside"
-	d.Reclaim, d.Scrub = nil, nil // VACUUM cannot run in a transaction, and every write here has one.
+	// Every write here has a transaction, in which neither VACUUM nor a concurrent index build can run.
+	d.Reclaim, d.Scrub = nil, nil
+	d.Migrations.Concurrently = ""
 	return d
 }
 

@@ -12,7 +12,7 @@ jobs:
   # .ci/run installs the services and the linters, whose versions it pins, and then lints and tests.
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     container:
       image: golang:1.26.8-bookworm # Debian 12 with gcc, where Chromium and Firefox are plain packages
       # .ci/with-docker starts a Docker engine, in a network namespace, with its data in /tmp.

@@ -28,8 +28,10 @@ test-packages:
 	@set -e; for module in $(filter-out ./$(MATRIX),$(MODULES)); do (set -x; cd $$module; $(GOTEST) ./...); done
 
 # With no package named, go test shows the output of a run that passes.
+# The matrix runs without -race: linked with all three SQLite engines, which are not instrumented, it draws
+# reports about the standard library's own caches. The dialects' tests run the same suite with -race.
 test-matrix:
-	cd $(MATRIX) && $(GOTEST) $(MATRIX_FLAGS)
+	cd $(MATRIX) && go test -timeout 45m $(MATRIX_FLAGS)
 
 # With -race, the linters share the tests' builds of the three SQLite engines.
 lint:

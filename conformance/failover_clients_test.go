@@ -250,8 +250,8 @@ func (f *failoverTrial) commit(ctx context.Context, s *service, key int64) error
 	return err
 }
 
-// commitUntilKnown repeats a commit whose outcome is unknown. Daybook leaves that
-// to the caller if a commit has more than appends, since a replay has no results for the rest.
+// commitUntilKnown repeats a commit whose outcome is unknown. That happens if it was
+// stored and its reply was lost, since a replay has no results for the charge and the row.
 func (f *failoverTrial) commitUntilKnown(s *service) error {
 	ctx, key := f.t.Context(), f.newKey()
 	for {

@@ -69,7 +69,7 @@ func lostReplyIsUnknown(t *fixture) {
 		func() error { return errorOf(s.CreateTag(t.ctx, tagInput("a", "t", 1))) },
 		func() error { return errorOf(s.db.Transact(t.ctx, []driver.Statement{t.note(1)})) },
 		func() error {
-			return errorOf(s.db.Commit(t.ctx, s.StageAppend(keyed("2", input("a", "x"))), core.StageSQL(t.note(2))))
+			return errorOf(s.db.Commit(t.ctx, s.StageAppend(input("a", "x")), core.StageSQL(t.note(2))))
 		},
 	} {
 		s.batches.next(losingReply(lost))

@@ -54,7 +54,10 @@ type CommitReport struct {
 // atomic batch. Each sees what the earlier ones wrote. If any is refused,
 // nothing is written, and the error is that write's usual one.
 //
-// An idempotency key on one of its appends makes the whole commit safe to repeat.
+// An idempotency key on one of its appends makes the whole commit safe to repeat,
+// and Commit does so after a lost reply. If the first attempt did commit, and had
+// parts without a key, their results are lost: the error is [ErrOutcomeUnknown],
+// and calling again gives a replay.
 func (db *DB) Commit(ctx context.Context, writes ...Write) (_ CommitReport, err error) {
 	ctx, observed := db.engine().Observe(ctx, "core.Commit", "")
 	defer observed.End(&err)

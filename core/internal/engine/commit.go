@@ -93,7 +93,11 @@ func (e *Engine) planAndRun(ctx context.Context, parts []Part) (replayed bool, e
 		w.Repeatable = w.Repeatable && part.Repeatable
 	}
 	for {
-		if err := e.Run(ctx, w); !errors.Is(err, ErrKeySeen) {
+		err := e.Run(ctx, w)
+		if w.Repeated() && !w.Repeatable && len(claimed) > 0 {
+			return false, e.resend(ctx, w, err)
+		}
+		if !errors.Is(err, ErrKeySeen) {
 			return false, err
 		}
 		if replayed, err := replay(ctx, parts); replayed || err != nil {
@@ -101,6 +105,23 @@ func (e *Engine) planAndRun(ctx context.Context, parts []Part) (replayed bool, e
 		}
 		// The keys were purged or erased after the guard saw them, so the commit is new after all.
 	}
+}
+
+// resend runs a keyed commit again after an unknown outcome, although some of its
+// parts have no key. The keys let only one attempt commit, so if this one does, its
+// results are the true ones.
+//
+// Any other ending leaves the first error standing. A replay would be a success
+// without the results of those parts, and a refusal may be the first attempt's doing.
+func (e *Engine) resend(ctx context.Context, w *Write, unknownOutcome error) error {
+	retry := e.NewRetry()
+	if retry.again(ctx, unknownOutcome) {
+		w.Repeatable = true
+		if e.Run(ctx, w) == nil {
+			return nil
+		}
+	}
+	return withContext(ctx, unknownOutcome)
 }
 
 func replay(ctx context.Context, parts []Part) (replayed bool, err error) {

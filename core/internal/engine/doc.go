@@ -8,7 +8,7 @@
 //     one by one. One that fails, gives up, or changes its session leaves the
 //     others alone.
 //   - An error matches [ErrOutcomeUnknown], or nothing was written. A write is
-//     sent again only after a proven rollback, or if it is Repeatable.
+//     sent again only after a proven rollback, or if a second run can do no harm.
 //   - Where transactions can overlap, as on PostgreSQL, a write waits only for
 //     writes that need one of its locks.
 //

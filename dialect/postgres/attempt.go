@@ -29,8 +29,6 @@ var (
 	savepoint     = &frame{begin: "SAVEPOINT daybook", end: "RELEASE daybook", undo: "ROLLBACK TO daybook; RELEASE daybook"}
 )
 
-var errCannotShare = driver.Mark(errors.New("a write's SQL has done something that cannot share a transaction"), driver.ErrRolledBack)
-
 // batch is the work of one call.
 type batch struct {
 	frame *frame
@@ -162,7 +160,7 @@ func (a *attempt) sendSteps(ctx context.Context) error {
 			return err
 		}
 		if a.unshared {
-			return errCannotShare
+			return driver.Mark(pgsession.ErrCannotShare, driver.ErrRolledBack)
 		}
 		if !last {
 			a.checked = true

@@ -21,6 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/pgsession"
 )
 
 func init() {
@@ -43,9 +44,6 @@ func openURL(ctx context.Context, url string) (driver.Conn, driver.Dialect, erro
 // Dialect returns the dialect of a [Conn].
 func Dialect() driver.Dialect { return driver.Postgres() }
 
-// sharingPause is how long users' SQL stays out of groups after some of it has proved unfit for one.
-const sharingPause = time.Minute
-
 // Conn is a driver.Conn on a pool of connections, and also a driver.Notifier,
 // driver.Stepper and driver.Isolator. It is safe for concurrent use.
 //
@@ -55,8 +53,7 @@ type Conn struct {
 	closed    atomic.Bool
 	announcer *announcer
 	listener  *listener
-
-	lastUnshared atomic.Pointer[time.Time] // when a group last failed with errCannotShare
+	sharing   pgsession.Sharing
 }
 
 // Open connects to the database that url names. The caller closes the Conn.
@@ -122,17 +119,14 @@ func (c *Conn) Transact(ctx context.Context, statements []driver.Statement) ([]d
 // TransactInSteps implements driver.Stepper. Each step is a round trip.
 func (c *Conn) TransactInSteps(ctx context.Context, steps [][]driver.Statement, check func([]driver.Rows) error) ([]driver.Rows, error) {
 	results, err := c.run(ctx, batch{frame: transaction, steps: steps, check: check})
-	if errors.Is(err, errCannotShare) {
-		c.lastUnshared.Store(new(time.Now()))
-	}
+	c.sharing.Note(err)
 	return results, err
 }
 
 // Isolates implements driver.Isolator. Whether some SQL can share a transaction
 // shows only once it has run, so the answer goes by how the last groups went.
 func (c *Conn) Isolates([]driver.Statement) bool {
-	last := c.lastUnshared.Load()
-	return last == nil || time.Since(*last) > sharingPause
+	return c.sharing.Allowed()
 }
 
 // Notify implements driver.Notifier.

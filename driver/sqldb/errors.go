@@ -19,8 +19,6 @@ import (
 // undoTimeout bounds a rollback, and the restoring of a session.
 const undoTimeout = 10 * time.Second
 
-var errCannotShare = errors.New("a write's SQL has done something that cannot share a transaction")
-
 // SQLite's drivers share no error type, but all repeat the engine's words.
 var (
 	// It is anchored because other messages can quote a user's text.

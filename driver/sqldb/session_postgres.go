@@ -78,7 +78,7 @@ func (t *transaction) separateWrites(ctx context.Context, s driver.Statement, sa
 	}
 	// A write that asks for another durability gets it, in a commit of its own.
 	if durability != saved.Durability {
-		return errCannotShare
+		return pgsession.ErrCannotShare
 	}
 	return t.exec(ctx, strings.Join(saved.Reset, "; "))
 }
@@ -86,7 +86,7 @@ func (t *transaction) separateWrites(ctx context.Context, s driver.Statement, sa
 func (t *transaction) checkPostgresCanShare(ctx context.Context, saved *pgsession.Saved) error {
 	rows, err := t.query(ctx, t.tx, driver.Statement{SQL: pgwatch.Tagged(saved.Shareable)})
 	if err == nil && !isTrue(rows, nil) {
-		return errCannotShare
+		return pgsession.ErrCannotShare
 	}
 	return err
 }

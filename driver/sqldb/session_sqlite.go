@@ -7,6 +7,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/pgsession"
 	"github.com/daybook/daybook/internal/sqlitesession"
 	"github.com/daybook/daybook/internal/sqlitetext"
 )
@@ -57,7 +58,7 @@ const sqliteShareableSQL = `SELECT NOT EXISTS (
 func (t *transaction) checkSQLiteCanShare(ctx context.Context) error {
 	rows, err := t.query(ctx, t.tx, driver.Statement{SQL: sqliteShareableSQL})
 	if err == nil && !isTrue(rows, nil) {
-		return errCannotShare
+		return pgsession.ErrCannotShare
 	}
 	return err
 }

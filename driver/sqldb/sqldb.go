@@ -14,7 +14,6 @@ package sqldb
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -28,9 +27,6 @@ import (
 	"github.com/daybook/daybook/internal/sqlitetext"
 )
 
-// sharingPause is how long users' SQL stays out of groups after some of it has proved unfit for one.
-const sharingPause = time.Minute
-
 // Conn is a driver.Conn on the caller's pool, and also a driver.Stepper and
 // driver.Isolator. It is safe for concurrent use.
 type Conn struct {
@@ -41,8 +37,7 @@ type Conn struct {
 
 	saver    pgsession.Saver
 	watchdog *pgwatch.Watchdog
-
-	lastUnshared atomic.Pointer[time.Time] // when a group last failed with errCannotShare
+	sharing  pgsession.Sharing
 }
 
 // New returns a Conn on a pool, which stays the caller's to close. It keeps the
@@ -100,9 +95,7 @@ func (c *Conn) Transact(ctx context.Context, batch []driver.Statement) ([]driver
 // TransactInSteps implements driver.Stepper.
 func (c *Conn) TransactInSteps(ctx context.Context, steps [][]driver.Statement, check func([]driver.Rows) error) ([]driver.Rows, error) {
 	results, err := c.run(ctx, steps, check, (*call).transact)
-	if errors.Is(err, errCannotShare) {
-		c.lastUnshared.Store(new(time.Now()))
-	}
+	c.sharing.Note(err)
 	return results, err
 }
 
@@ -113,8 +106,7 @@ func (c *Conn) Isolates(usersSQL []driver.Statement) bool {
 	if db == nil || db.sqlite && !sqlitetext.CanShare(usersSQL) {
 		return false
 	}
-	last := c.lastUnshared.Load()
-	return last == nil || time.Since(*last) > sharingPause
+	return c.sharing.Allowed()
 }
 
 // run makes a call, which send carries out.

@@ -24,6 +24,7 @@ func countingDialer(dial pgconn.DialFunc) pgconn.DialFunc {
 		if err != nil {
 			return nil, err
 		}
+		limitUnsent(conn)
 		return &countingSocket{Conn: conn}, nil
 	}
 }

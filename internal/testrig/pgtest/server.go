@@ -14,6 +14,7 @@ import (
 type Options struct {
 	Major    int      // the version; default: any that is installed
 	Durable  bool     // commits reach the disk, as in production
+	TLS      bool     // it has a certificate of its own, which its URL verifies
 	Settings []string // more of the server's settings, each as name=value
 }
 
@@ -60,6 +61,11 @@ func (s *Server) create(ctx context.Context, opts Options) error {
 	s.program = []string{filepath.Join(s.Bin, "postgres"), "-D", data, "-h", "127.0.0.1", "-p", s.port, "-c", "unix_socket_directories="}
 	if !opts.Durable {
 		s.program = append(s.program, "-c", "fsync=off", "-c", "full_page_writes=off")
+	}
+	if opts.TLS {
+		if err := s.useTLS(); err != nil {
+			return err
+		}
 	}
 	for _, setting := range opts.Settings {
 		s.program = append(s.program, "-c", setting)

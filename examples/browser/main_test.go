@@ -52,7 +52,7 @@ func TestEditor(t *testing.T) {
 			u.t, u.Tab = t, shared.For(t)
 			c.run(u)
 
-			u.Call("Page.bringToFront", nil, nil)
+			u.comeToFront()
 			u.useDesktop()
 			u.Run(`document.querySelector("dialog").close()`)
 			u.startOver()
@@ -62,6 +62,7 @@ func TestEditor(t *testing.T) {
 			shared = openEditor()
 		}
 	}
+	t.Run("a drawing in Firefox", func(t *testing.T) { drawInFirefox(t, site) })
 }
 
 func drawAndStartOver(u user) {
@@ -102,7 +103,7 @@ func drawAndStartOver(u user) {
 	second.agree("Start over?")
 	second.WaitFor("!" + asksBeforeLeaving)
 	second.Close()
-	u.Call("Page.bringToFront", nil, nil)
+	u.comeToFront()
 
 	const markup = `<img src=x onerror="alert(1)">`
 	u.click(versionRow(6))

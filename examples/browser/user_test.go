@@ -17,10 +17,11 @@ import (
 // user works the editor with the mouse, fingers and keyboard.
 type user struct {
 	*browsertest.Tab
-	t       *testing.T
-	browser *browsertest.Browser
-	site    http.Handler
-	origin  string
+	t         *testing.T
+	browser   *browsertest.Browser
+	inFirefox bool
+	site      http.Handler
+	origin    string
 }
 
 // visit opens a site on a new origin, whose storage is empty.
@@ -37,7 +38,17 @@ func (u user) newTab() user {
 	return u
 }
 
+func (u user) comeToFront() {
+	// In Firefox, every command does this for its tab.
+	if !u.inFirefox {
+		u.Call("Page.bringToFront", nil, nil)
+	}
+}
+
 func (u user) useDesktop() {
+	if u.inFirefox {
+		return // Its window is large enough.
+	}
 	u.Call("Emulation.setDeviceMetricsOverride", browsertest.Params{"width": 920, "height": 632, "deviceScaleFactor": 1, "mobile": false}, nil)
 	u.Call("Emulation.setTouchEmulationEnabled", browsertest.Params{"enabled": false}, nil)
 }
@@ -81,7 +92,7 @@ type box struct{ X, Y, Width, Height float64 }
 func (u user) locate(selector string) box {
 	u.t.Helper()
 	return browsertest.Eval[box](u.Tab, fmt.Sprintf(
-		`{ const e = document.querySelector(%q); e.scrollIntoView({block: "nearest"}); e.getBoundingClientRect().toJSON() }`, selector))
+		`(e => { e.scrollIntoView({block: "nearest"}); return e.getBoundingClientRect().toJSON() })(document.querySelector(%q))`, selector))
 }
 
 func (b box) middle() point { return point{b.X + b.Width/2, b.Y + b.Height/2} }
@@ -92,6 +103,10 @@ func (b box) pixel(x, y float64) point {
 }
 
 func (u user) mouse(action string, at point, clickCount int) {
+	if u.inFirefox {
+		u.mouseInFirefox(action, at)
+		return
+	}
 	u.Call("Input.dispatchMouseEvent", browsertest.Params{"type": action, "x": at.X, "y": at.Y, "button": "left", "clickCount": clickCount}, nil)
 }
 
@@ -132,7 +147,11 @@ func (u user) stroke(version int, paint string, path ...float64) {
 func (u user) tag(name, status string) {
 	u.t.Helper()
 	u.Run(`document.querySelector("#tag-name").select()`)
-	u.Call("Input.insertText", browsertest.Params{"text": name}, nil)
+	if u.inFirefox {
+		u.typeInFirefox(name)
+	} else {
+		u.Call("Input.insertText", browsertest.Params{"text": name}, nil)
+	}
 	u.click("#add-tag")
 	u.waitForStatus(status)
 }
@@ -225,7 +244,7 @@ func (u user) wantHistory(rows ...string) {
 }
 
 func (u user) screenshot(name string) {
-	if *screenshots == "" {
+	if *screenshots == "" || u.inFirefox {
 		return
 	}
 	var shot struct{ Data []byte }

@@ -29,6 +29,7 @@ type protocol interface {
 	openTab() (handle string, err error)
 	closeTab(handle string) error
 	navigate(handle, url string) error
+	call(handle, method string, params Params, result any) error
 	// eval returns the JSON of an expression's awaited value, or nothing for undefined.
 	eval(handle, expression string) ([]byte, error)
 	close()

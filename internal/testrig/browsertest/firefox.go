@@ -86,11 +86,11 @@ func (m *marionette) startSession() error {
 	if _, err := m.receive(); err != nil { // the greeting
 		return err
 	}
-	if err := m.call("WebDriver:NewSession", Params{"timeouts": Params{"script": callTimeout.Milliseconds()}}, nil); err != nil {
+	if err := m.send("WebDriver:NewSession", Params{"timeouts": Params{"script": callTimeout.Milliseconds()}}, nil); err != nil {
 		return err
 	}
 	var handle struct{ Value string }
-	err := m.call("WebDriver:GetWindowHandle", Params{}, &handle)
+	err := m.send("WebDriver:GetWindowHandle", Params{}, &handle)
 	m.firstTab, m.current = handle.Value, handle.Value
 	return err
 }
@@ -111,8 +111,8 @@ func (m *marionette) receive() ([]byte, error) {
 	return text, nil
 }
 
-// call sends a command, and decodes its result unless that is nil.
-func (m *marionette) call(method string, params Params, result any) error {
+// send sends a command, and decodes its result unless that is nil.
+func (m *marionette) send(method string, params Params, result any) error {
 	m.lastID++
 	command, err := json.Marshal([]any{0, m.lastID, method, params})
 	if err != nil {
@@ -138,35 +138,44 @@ func (m *marionette) call(method string, params Params, result any) error {
 	return json.Unmarshal(reply[3], result)
 }
 
-func (m *marionette) callIn(handle, method string, params Params, result any) error {
+func (m *marionette) call(handle, method string, params Params, result any) error {
 	if m.current != handle {
-		if err := m.call("WebDriver:SwitchToWindow", Params{"handle": handle}, nil); err != nil {
+		if err := m.send("WebDriver:SwitchToWindow", Params{"handle": handle}, nil); err != nil {
 			return err
 		}
 		m.current = handle
 	}
-	return m.call(method, params, result)
+	return m.send(method, params, result)
 }
 
 func (m *marionette) openTab() (string, error) {
 	var tab struct{ Handle string }
-	err := m.callIn(m.firstTab, "WebDriver:NewWindow", Params{"type": "tab"}, &tab)
+	err := m.call(m.firstTab, "WebDriver:NewWindow", Params{"type": "tab"}, &tab)
 	return tab.Handle, err
 }
 
 func (m *marionette) closeTab(handle string) error {
-	return m.callIn(handle, "WebDriver:CloseWindow", Params{}, nil)
+	return m.call(handle, "WebDriver:CloseWindow", Params{}, nil)
 }
 
 func (m *marionette) navigate(handle, url string) error {
-	return m.callIn(handle, "WebDriver:Navigate", Params{"url": url}, nil)
+	return m.call(handle, "WebDriver:Navigate", Params{"url": url}, nil)
 }
 
 func (m *marionette) eval(handle, expression string) ([]byte, error) {
 	// The script runs in a sandbox. Only the page's own eval sees the page's variables.
-	const script = `return Promise.resolve(window.eval(arguments[0])).then(value => JSON.stringify(value) ?? "")`
+	value, err := m.execute(handle, "window.eval(arguments[0])", expression)
+	if err != nil && strings.Contains(err.Error(), "blocked by CSP") {
+		// On a page that forbids eval, it has to be one expression, and can use only what the sandbox sees.
+		return m.execute(handle, expression)
+	}
+	return value, err
+}
+
+func (m *marionette) execute(handle, expression string, args ...string) ([]byte, error) {
+	script := `return Promise.resolve(` + expression + `).then(value => JSON.stringify(value) ?? "")`
 	var reply struct{ Value string }
-	err := m.callIn(handle, "WebDriver:ExecuteScript", Params{"script": script, "args": []string{expression}}, &reply)
+	err := m.call(handle, "WebDriver:ExecuteScript", Params{"script": script, "args": append([]string{}, args...)}, &reply)
 	return []byte(reply.Value), err
 }
 

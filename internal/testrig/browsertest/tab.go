@@ -36,14 +36,10 @@ func (tab *Tab) Close() {
 	_ = tab.protocol.closeTab(tab.handle)
 }
 
-// Call sends Chromium a DevTools command, and decodes its result unless that is nil.
+// Call sends Chromium a DevTools command, or Firefox one of Marionette's, and decodes its result unless that is nil.
 func (tab *Tab) Call(method string, params Params, result any) {
 	tab.t.Helper()
-	chromium, is := tab.protocol.(*devTools)
-	if !is {
-		tab.t.Fatalf("only Chromium has %s", method)
-	}
-	must(tab.t, chromium.call(tab.handle, method, params, result))
+	must(tab.t, tab.protocol.call(tab.handle, method, params, result))
 }
 
 // Eval returns the value of a JavaScript expression, awaiting it if it is a promise.

@@ -42,6 +42,25 @@ func TestSoakFailovers(t *testing.T) {
 	measured.report(t)
 }
 
+// TestSoakPartition leaves clients on a primary that has been replaced, and does not know it yet.
+func TestSoakPartition(t *testing.T) {
+	if !*soak {
+		t.Skip("run make soak")
+	}
+	cluster := clustertest.LocalWithRelays(t)
+	trial := startFailoverTrial(t, cluster, outages{})
+	old, err := cluster.Primary(t.Context())
+	ok(t, err)
+	trial.failOver("partition", func(ctx context.Context) (time.Time, error) {
+		promoted, err := cluster.Partition(ctx)
+		if err == nil && pgtest.Exec(ctx, old.URL+"&target_session_attrs=read-write", "SELECT 1") != nil {
+			t.Error("the old primary had stepped down already, so there were never two")
+		}
+		return promoted, err
+	})
+	trial.judge()
+}
+
 func tryFailovers(t *testing.T, cluster *clustertest.Cluster, rounds int, measured outages) {
 	trial := startFailoverTrial(t, cluster, measured)
 	for range rounds {

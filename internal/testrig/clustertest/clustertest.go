@@ -37,18 +37,21 @@ type Cluster struct {
 
 	programs      programs
 	password      string
+	relayed       bool // see LocalWithRelays
 	etcd, haproxy process
 	ports         struct{ Etcd, EtcdPeers, Primary, Standbys int }
 }
 
 // Start creates a cluster, and waits until it is whole. The caller closes it.
 // If a program is missing, the error matches [pgtest.ErrNotInstalled].
-func Start(ctx context.Context) (*Cluster, error) {
+func Start(ctx context.Context) (*Cluster, error) { return create(ctx, false) }
+
+func create(ctx context.Context, relayed bool) (*Cluster, error) {
 	found, err := findPrograms(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{programs: found, password: rand.Text()}
+	c := &Cluster{programs: found, password: rand.Text(), relayed: relayed}
 	if err := c.start(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -58,7 +61,12 @@ func Start(ctx context.Context) (*Cluster, error) {
 // Local is [Start] for a test. If the test fails, it shows the end of each log.
 func Local(t testing.TB) *Cluster {
 	t.Helper()
-	c, err := Start(t.Context())
+	return local(t, false)
+}
+
+func local(t testing.TB, relayed bool) *Cluster {
+	t.Helper()
+	c, err := create(t.Context(), relayed)
 	pgtest.Require(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -158,6 +166,9 @@ func (c *Cluster) Close() error {
 	var err error
 	for _, n := range c.Nodes {
 		err = errors.Join(err, n.shutDown())
+		for _, r := range n.relays {
+			r.Close()
+		}
 	}
 	return errors.Join(err, c.haproxy.kill(), c.etcd.kill(), os.RemoveAll(c.Folder))
 }

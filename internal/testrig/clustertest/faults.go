@@ -132,6 +132,7 @@ func (c *Cluster) CancelWaits(ctx context.Context, application string) (int, err
 // frozen one: if it were thawed, Patroni 3.0 could let it take the lease back from its successor.
 func (c *Cluster) Heal(ctx context.Context) error {
 	for _, n := range c.Nodes {
+		n.reconnect()
 		if n.frozen {
 			if err := n.kill(); err != nil {
 				return err

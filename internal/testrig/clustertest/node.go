@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/daybook/daybook/internal/testrig/relay"
 )
 
 // Node is a PostgreSQL server and the Patroni that runs it.
@@ -21,6 +23,8 @@ type Node struct {
 	patroni       process
 	stopped       []int // the processes that a fault holds still
 	frozen        bool  // they are all of the node's
+	relays        []*relay.Relay
+	isCutOff      bool // they carry nothing
 }
 
 // Log returns all that Patroni and the server have logged.

@@ -16,13 +16,14 @@ import (
 const scope = "daybook"
 
 // patroniSettings takes the scope, the node's name, its API's address, etcd's
-// address, its server's address, its data folder, the bin folder, the password and a file for that.
+// address, its server's address, its data folder, the bin folder, the password, a file for that,
+// and the addresses by which the other nodes reach its API and its server.
 //
 // A killed process loses nothing that it has written, so fsync can be off.
 const patroniSettings = `scope: %[1]s
 name: %[2]s
-restapi: {listen: "%[3]s", connect_address: "%[3]s"}
-etcd3: {hosts: "%[4]s"}
+restapi: {listen: "%[3]s", connect_address: "%[10]s"}
+etcd3: {hosts: "%[4]s", use_proxies: true} # Otherwise it asks etcd for an address, and passes a relay by.
 watchdog: {mode: "off"}
 bootstrap:
   initdb: [data-checksums, no-sync, {encoding: UTF8}, {locale: C}, {wal-segsize: "4"}]
@@ -43,7 +44,7 @@ bootstrap:
         hot_standby_feedback: "on"
 postgresql:
   listen: "%[5]s"
-  connect_address: "%[5]s"
+  connect_address: "%[11]s"
   data_dir: %[6]q
   bin_dir: %[7]q
   pgpass: %[9]q
@@ -115,9 +116,9 @@ func (c *Cluster) configure() error {
 	c.haproxy.settings = haproxySettings + c.proxySection("primary", c.ports.Primary) + c.proxySection("replica", c.ports.Standbys)
 
 	for _, n := range c.Nodes {
-		n.patroni = process{folder: filepath.Join(c.Folder, n.Name), command: []string{c.programs.patroni, settingsFile}}
-		n.patroni.settings = fmt.Sprintf(patroniSettings, scope, n.Name, address(n.apiPort), address(c.ports.Etcd),
-			address(n.port), n.dataFolder(), c.programs.postgresBin, c.password, filepath.Join(n.patroni.folder, "pgpass"))
+		if err := c.configureNode(n); err != nil {
+			return err
+		}
 	}
 
 	for _, p := range c.processes() {
@@ -126,6 +127,16 @@ func (c *Cluster) configure() error {
 		}
 	}
 	return nil
+}
+
+func (c *Cluster) configureNode(n *Node) error {
+	etcd, etcdErr := c.route(n, c.ports.Etcd)
+	api, apiErr := c.route(n, n.apiPort)
+	server, serverErr := c.route(n, n.port)
+	n.patroni = process{folder: filepath.Join(c.Folder, n.Name), command: []string{c.programs.patroni, settingsFile}}
+	n.patroni.settings = fmt.Sprintf(patroniSettings, scope, n.Name, address(n.apiPort), etcd, address(n.port),
+		n.dataFolder(), c.programs.postgresBin, c.password, filepath.Join(n.patroni.folder, "pgpass"), api, server)
+	return errors.Join(etcdErr, apiErr, serverErr)
 }
 
 // proxySection sends a port's connections to the nodes that Patroni says have a role.

@@ -62,7 +62,7 @@ type failoverTrial struct {
 	world   *paytrial.World
 
 	services      []*service // they share the busy log
-	quiet         *service   // its log is written only by stallAndKill
+	quiet         *service   // its log is written only where a commit is meant to be lost
 	followers     []*follower
 	quietFollower *follower
 
@@ -279,6 +279,10 @@ func (f *failoverTrial) writeHastily(s *service) {
 	if key%2 == 0 {
 		write = f.commit
 	}
+	f.hurry(s, key, write)
+}
+
+func (f *failoverTrial) hurry(s *service, key int64, write func(context.Context, *service, int64) error) {
 	for deadline := firstDeadline; f.t.Context().Err() == nil; deadline += firstDeadline {
 		ctx, cancel := context.WithTimeout(f.t.Context(), deadline)
 		err := write(ctx, s, key)

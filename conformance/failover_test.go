@@ -51,6 +51,10 @@ func TestSoakPartition(t *testing.T) {
 	trial := startFailoverTrial(t, cluster, outages{})
 	old, err := cluster.Primary(t.Context())
 	ok(t, err)
+
+	// With no patient write ahead of it, this commit reaches the old primary, is given up, and finds its key there.
+	commitHastily := func() { trial.hurry(trial.quiet, trial.newKey(), trial.commit) }
+	stop := runAll(t, []func(context.Context){repeat(writerPause, commitHastily)})
 	trial.failOver("partition", func(ctx context.Context) (time.Time, error) {
 		promoted, err := cluster.Partition(ctx)
 		if err == nil && pgtest.Exec(ctx, old.URL+"&target_session_attrs=read-write", "SELECT 1") != nil {
@@ -58,6 +62,7 @@ func TestSoakPartition(t *testing.T) {
 		}
 		return promoted, err
 	})
+	stop()
 	trial.judge()
 }
 

@@ -33,15 +33,17 @@ test-packages:
 test-matrix:
 	cd $(MATRIX) && go test -timeout 45m $(MATRIX_FLAGS)
 
-# With -race, the linters share the tests' builds of the three SQLite engines.
+# Each module is linted with the flags of its tests, so that they share their builds of the SQLite engines.
 lint:
-	@set -e; for module in $(MODULES); do (set -x; cd $$module; GOFLAGS="$$GOFLAGS -race" golangci-lint run ./...); done
+	@set -e; for module in $(filter-out ./$(MATRIX),$(MODULES)); do (set -x; cd $$module; GOFLAGS="$$GOFLAGS -race" golangci-lint run ./...); done
+	cd $(MATRIX) && golangci-lint run ./...
 	GOOS=js GOARCH=wasm golangci-lint run $(filter-out ./$(MATRIX)/%,$(BROWSER_PACKAGES))
 	actionlint
 
 # What takes longest to compile, for CI to start on while it installs its services.
 precompile:
-	cd $(MATRIX) && $(GOTEST) -c -o /dev/null
+	go build -race ./dialect/sqlite
+	cd $(MATRIX) && go test -c -o /dev/null
 	GOOS=js GOARCH=wasm go build ./dialect/indexeddb
 
 soak:

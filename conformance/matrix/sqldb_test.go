@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/mattn/go-sqlite3"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
@@ -91,6 +92,46 @@ func TestRecurringStatementsStayPreparedWithinABound(t *testing.T) {
 	if closed := run(0, 0); once != 0 || often != 3 || many < 100 || many > 256 || closed != 0 {
 		t.Errorf("prepared: %d after one use, %d of 3 after several, %d of 400, and %d after Close", once, often, many, closed)
 	}
+}
+
+// The fault itself shows only with that version's library, in the migrations of the row sqldb-mattn.
+func TestWritesAreNotKeptPreparedOnSQLite338(t *testing.T) {
+	for version, wantKept := range map[string]bool{"3.38.5": false, "3.39.2": true} {
+		pool := openPool(t, mattn, ":memory:")
+		pool.SetMaxOpenConns(1)
+		_, err := pool.Exec("CREATE TABLE t (n INTEGER)")
+		ok(t, err)
+		prepares := countPreparedInserts(t, pool, version)
+
+		conn := sqldb.New(pool)
+		const runs = 5
+		for range runs {
+			_, err := conn.Transact(t.Context(), []driver.Statement{{SQL: "INSERT INTO t VALUES (1)"}})
+			ok(t, err)
+		}
+		if kept := *prepares < runs; kept != wantKept {
+			t.Errorf("SQLite %s prepared a statement %d times for %d runs", version, *prepares, runs)
+		}
+	}
+}
+
+// countPreparedInserts also makes the pool's one connection claim a version.
+func countPreparedInserts(t *testing.T, pool *sql.DB, version string) *int {
+	conn, err := pool.Conn(t.Context())
+	ok(t, err)
+	defer conn.Close()
+	prepares := new(int)
+	ok(t, conn.Raw(func(raw any) error {
+		engine, _ := raw.(*sqlite3.SQLiteConn)
+		engine.RegisterAuthorizer(func(action int, _, _, _ string) int {
+			if action == sqlite3.SQLITE_INSERT {
+				*prepares++
+			}
+			return sqlite3.SQLITE_OK
+		})
+		return engine.RegisterFunc("sqlite_version", func() string { return version }, true)
+	}))
+	return prepares
 }
 
 // lib/pq goes on waiting for a silent server after its context has ended.

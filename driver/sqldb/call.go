@@ -115,7 +115,7 @@ type transaction struct {
 func (c *call) transactAt(ctx context.Context, isolation sql.IsolationLevel) ([]driver.Rows, error) {
 	// Many of SQLite's pragmas take effect as they are prepared, on whichever connection that is.
 	prepared := make([]*sqlx.Stmt, len(c.batch))
-	if !c.mayChangeSQLiteSession() {
+	if !c.mayChangeSQLiteSession() && !c.db.losesChanges {
 		// Preparing takes a connection too, so it comes first: the pool may have only one.
 		var release func()
 		prepared, release = c.statements.borrow(ctx, c.pool, c.batch)

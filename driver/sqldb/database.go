@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -19,6 +20,11 @@ var errSplitMemory = driver.Mark(errors.New("sqldb: this SQLite database has no 
 type database struct {
 	sqlite   bool
 	fileless bool // its data ends with its connection
+
+	// losesChanges is true of SQLite 3.38, where a prepared write that finds the schema
+	// changed sets changes() to 0 before it runs. An append would then move the log's
+	// head and store nothing, so no statement of a transaction is kept prepared there.
+	losesChanges bool
 
 	wasWritable bool // it is PostgreSQL, and took writes when it was first asked
 }
@@ -61,9 +67,10 @@ func ask(ctx context.Context, pool *sqlx.DB) (*database, error) {
 		readOnly, err := isReadOnly(patient, conn)
 		return &database{wasWritable: !readOnly}, err
 	}
-	var file string
-	err = conn.GetContext(patient, &file, "SELECT file FROM pragma_database_list WHERE name = 'main'")
-	return &database{sqlite: true, fileless: file == ""}, err
+	var file, version string
+	const query = "SELECT file, sqlite_version() FROM pragma_database_list WHERE name = 'main'"
+	err = conn.QueryRowContext(patient, query).Scan(&file, &version)
+	return &database{sqlite: true, fileless: file == "", losesChanges: strings.HasPrefix(version, "3.38.")}, err
 }
 
 // afterGrace returns a context that ends a second after ctx does.

@@ -103,8 +103,11 @@ func encode(value any) (json.RawMessage, bool) {
 		return nil, false
 	}
 	text := bytes.TrimSpace(out.Bytes())
-	return text, len(text) <= maxJSON && utf8.Valid(text) && depth(text) <= maxDepth
+	return text, len(text) <= maxJSON && utf8.Valid(text) && isShallow(text)
 }
+
+// isShallow spares short text the parsing, since each level takes two brackets.
+func isShallow(text []byte) bool { return len(text) <= 2*maxDepth || depth(text) <= maxDepth }
 
 func depth(text []byte) (deepest int) {
 	decoder := json.NewDecoder(bytes.NewReader(text))

@@ -134,6 +134,7 @@ func (w *failingWire) MadeUp(err error) bool {
 
 func (w *failingWire) Settle() int {
 	struck := w.injected - w.proxy.Withdraw()
+	w.injected = 0
 	w.proxy.HangUp()
 	// A session whose client has gone may still be on its way to a commit that it has received.
 	const others = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"

@@ -39,11 +39,11 @@ func (s *State) version(assetID string) int64 {
 }
 
 // checkpoints returns the version of the newest checkpoint for each asset ID and asset type that has one. "" is every asset.
-func (s *State) checkpoints(assetID string, types []string) map[pair]int64 {
+func checkpoints(log []*events.Event, assetID string, types []string) map[pair]int64 {
 	newest := map[pair]int64{}
-	for _, e := range s.events {
+	for _, e := range log {
 		if selects(e, assetID, "") && slices.Contains(types, e.Type) {
-			newest[typedAsset(e)] = e.Version
+			newest[typedAsset(e)] = max(newest[typedAsset(e)], e.Version)
 		}
 	}
 	return newest
@@ -107,7 +107,7 @@ func (s *State) ListFromCheckpoints(_ context.Context, o events.CheckpointOption
 	if !areOptionalNames(o.AssetID, o.TypePrefix, o.AssetType) || !areNames(o.CheckpointTypes...) || !isFilter(o.Filter) {
 		return nil, events.ErrInvalidInput
 	}
-	from := s.checkpoints(o.AssetID, o.CheckpointTypes)
+	from := checkpoints(s.events, o.AssetID, o.CheckpointTypes)
 	return s.filter(func(e *events.Event) bool {
 		return selects(e, o.AssetID, o.TypePrefix) && Passes(e, o.Filter) &&
 			e.Version >= from[typedAsset(e)] && (o.AssetType == "" || e.AssetType == o.AssetType)

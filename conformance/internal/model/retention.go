@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -126,7 +127,7 @@ func (s *State) Compact(_ context.Context, o events.CompactOptions) (events.Comp
 	if o.AllAssets != (o.AssetID == "") || !areOptionalNames(o.AssetID) || !areNames(o.CheckpointTypes...) || slices.ContainsFunc(o.Keep, badPosition) {
 		return events.CompactReport{}, events.ErrInvalidInput
 	}
-	removable, report := s.planCompaction(o)
+	removable, report := s.planCompaction(o, s.events)
 	if !o.DryRun {
 		s.remove(removable)
 	}
@@ -136,8 +137,9 @@ func (s *State) Compact(_ context.Context, o events.CompactOptions) (events.Comp
 // PartlyCompacted returns the states that a compaction of one asset can leave when it races
 // with other writes, by the number of events that it removed. For each asset
 // type, it may have missed the newest checkpoint, and so have stopped short.
+// It may also have found a checkpoint that another compaction has removed since.
 func (s *State) PartlyCompacted(o events.CompactOptions) map[int64][]*State {
-	removable, _ := s.planCompaction(o)
+	removable, _ := s.planCompaction(o, slices.Concat(s.events, s.justCompacted))
 	byType := map[string][]*events.Event{}
 	for _, e := range removable {
 		byType[e.AssetType] = append(byType[e.AssetType], e)
@@ -154,22 +156,35 @@ func (s *State) PartlyCompacted(o events.CompactOptions) map[int64][]*State {
 	for _, removed := range choices[1:] {
 		next := s.Clone()
 		next.remove(removed)
+		next.justCompacted = slices.Concat(s.justCompacted, removed)
+		slices.SortFunc(next.justCompacted, func(a, b *events.Event) int { return cmp.Compare(a.ID, b.ID) })
 		count := int64(len(removed))
 		states[count] = append(states[count], next)
 	}
 	return states
 }
 
+// AtRest returns the state once no compaction is under way.
+func (s *State) AtRest() *State {
+	if len(s.justCompacted) == 0 {
+		return s
+	}
+	next := s.Clone()
+	next.justCompacted = nil
+	return next
+}
+
 func (s *State) remove(doomed []*events.Event) {
 	s.events = slices.DeleteFunc(s.events, func(e *events.Event) bool { return slices.Contains(doomed, e) })
 }
 
-func (s *State) planCompaction(o events.CompactOptions) (removable []*events.Event, report events.CompactReport) {
-	checkpoints := s.checkpoints(o.AssetID, o.CheckpointTypes)
+// planCompaction takes its checkpoints from the events that were searched.
+func (s *State) planCompaction(o events.CompactOptions, searched []*events.Event) (removable []*events.Event, report events.CompactReport) {
+	newest := checkpoints(searched, o.AssetID, o.CheckpointTypes)
 	holders := map[string]bool{}
 	for _, e := range s.events {
 		tagged := slices.ContainsFunc(s.tags, func(t events.Tag) bool { return t.AssetID == e.AssetID && t.Version == e.Version })
-		if e.Version >= checkpoints[typedAsset(e)] || tagged || s.awaitsWorker(e) || slices.Contains(o.Keep, events.Position{AssetID: e.AssetID, Version: e.Version}) {
+		if e.Version >= newest[typedAsset(e)] || tagged || s.awaitsWorker(e) || slices.Contains(o.Keep, events.Position{AssetID: e.AssetID, Version: e.Version}) {
 			continue
 		}
 		held := false
@@ -183,7 +198,7 @@ func (s *State) planCompaction(o events.CompactOptions) (removable []*events.Eve
 		}
 	}
 	assets := map[string]bool{}
-	for asset := range checkpoints {
+	for asset := range newest {
 		assets[asset.scope] = true
 	}
 	return removable, events.CompactReport{

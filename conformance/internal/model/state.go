@@ -31,6 +31,9 @@ type State struct {
 	consumers map[string]consumer
 	setbacks  map[pair]setback // by worker and asset
 
+	// justCompacted holds what racing compactions have removed, in ID order. See PartlyCompacted.
+	justCompacted []*events.Event
+
 	authorizations map[string]*ledger.Authorization
 	charges        map[string]*charge
 	claims         map[pair]time.Time      // by scope and key
@@ -65,6 +68,7 @@ func (s *State) Equal(o *State) bool {
 	return s.lastID == o.lastID && slices.Equal(s.tags, o.tags) &&
 		maps.Equal(s.consumers, o.consumers) && maps.Equal(s.setbacks, o.setbacks) && maps.Equal(s.claims, o.claims) &&
 		maps.Equal(s.grants, o.grants) && maps.Equal(s.revoked, o.revoked) &&
+		slices.EqualFunc(s.justCompacted, o.justCompacted, same) &&
 		slices.EqualFunc(s.events, o.events, same) && maps.EqualFunc(s.keys, o.keys, same) &&
 		maps.EqualFunc(s.authorizations, o.authorizations, same) && maps.EqualFunc(s.charges, o.charges, same)
 }

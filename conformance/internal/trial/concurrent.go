@@ -124,8 +124,7 @@ func (r *race) round(ctx context.Context, plans [][]call, last bool) []record {
 	}
 	r.inject(kinds)
 	// The meddlers would draw most of the wire's faults.
-	disturbed := r.wire != nil && !r.meddling
-	if disturbed {
+	if r.wire != nil && !r.meddling {
 		r.wire.Disturb(r.random, maxDoubts)
 	}
 	stopMeddling := r.meddle(ctx)
@@ -145,28 +144,53 @@ func (r *race) round(ctx context.Context, plans [][]call, last bool) []record {
 	r.pace = time.Since(began) / callsPerClient
 
 	r.inject(nil)
-	for _, conn := range r.conns {
-		conn.Flush(ctx)
-	}
-	if disturbed {
-		r.tally.Faults += int64(r.wire.Settle())
+	// On a slow machine a Conn may take a sound wire for a silent one, so any call over a wire can end in doubt.
+	if !r.meddling || anyInDoubt(r.history) {
+		r.settle(ctx)
 	}
 	if !last {
-		r.history = append(r.history, record{settles: true, began: r.ticks.Add(1), ended: r.ticks.Add(1)})
+		r.markSettled()
 	}
-	inspection := survey()
-	for _, past := range r.history {
-		if past.inDoubt() {
-			inspection = append(inspection, past.call.probes...)
-		}
-	}
-	for i, c := range inspection {
-		c.now = r.clock.now()
-		r.perform(ctx, i%len(plans), c)
+	if anyInDoubt(r.inspect(ctx, len(plans))) {
+		r.settle(ctx)
 	}
 	history := r.history
 	r.history = nil
 	return history
+}
+
+func anyInDoubt(history []record) bool {
+	return slices.ContainsFunc(history, func(r record) bool { return r.inDoubt() })
+}
+
+// settle returns once no request that a fault has struck can still take effect.
+func (r *race) settle(ctx context.Context) {
+	for _, conn := range r.conns {
+		conn.Flush(ctx)
+	}
+	if r.wire != nil {
+		r.tally.Faults += int64(r.wire.Settle())
+	}
+}
+
+func (r *race) markSettled() {
+	r.history = append(r.history, record{settles: true, began: r.ticks.Add(1), ended: r.ticks.Add(1)})
+}
+
+// inspect looks at the stores, and at what each write in doubt may have changed. It returns the calls that it added to the history.
+func (r *race) inspect(ctx context.Context, clients int) []record {
+	calls := survey()
+	for _, past := range r.history {
+		if past.inDoubt() {
+			calls = append(calls, past.call.probes...)
+		}
+	}
+	before := len(r.history)
+	for i, c := range calls {
+		c.now = r.clock.now()
+		r.perform(ctx, i%clients, c)
+	}
+	return r.history[before:]
 }
 
 // meddle keeps commits coming that write nothing and change their session. They

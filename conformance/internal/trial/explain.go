@@ -24,30 +24,30 @@ type record struct {
 	began, ended int64
 	provoked     bool // the trial is the cause of the answer's Failure
 
-	settles bool // marks the moment after which no write in doubt can take effect
+	settles bool // marks the moment after which no earlier write in doubt can take effect
 }
 
 func (r *record) inDoubt() bool { return errors.Is(r.answer.Failure, core.ErrOutcomeUnknown) }
 
 // world is what an order of some of a history's calls leads to.
 type world struct {
-	state   *model.State
-	settled bool
+	state     *model.State
+	settledAt int64 // when the latest mark began, or 0
 }
 
 // after returns the worlds that can follow w if r comes next: none if its answer says that it did not.
 func (w world) after(r *record) (worlds []any) {
+	if r.settles {
+		return []any{world{w.state, r.began}}
+	}
 	for _, state := range outcomes(w, r) {
-		worlds = append(worlds, world{state, w.settled || r.settles})
+		worlds = append(worlds, world{state, w.settledAt})
 	}
 	return worlds
 }
 
 func outcomes(w world, r *record) []*model.State {
-	switch {
-	case r.settles:
-		return []*model.State{w.state}
-	case r.inDoubt() && w.settled:
+	if r.inDoubt() && r.began < w.settledAt {
 		return nil
 	}
 	if report, ok := r.answer.Value.(events.CompactReport); ok {
@@ -108,15 +108,15 @@ func explain(states []*model.State, history []record) (reached []*model.State, _
 			if r, ok := input.(*record); ok {
 				return w.after(r)
 			}
-			if !slices.ContainsFunc(reached, w.state.Equal) {
-				reached = append(reached, w.state)
+			if state := w.state.AtRest(); !slices.ContainsFunc(reached, state.Equal) {
+				reached = append(reached, state)
 			}
 			return nil
 		},
 		Equal: func(a, b any) bool {
 			v, _ := a.(world)
 			w, _ := b.(world)
-			return v.settled == w.settled && (v.state == w.state || v.state.Equal(w.state))
+			return v.settledAt == w.settledAt && (v.state == w.state || v.state.Equal(w.state))
 		},
 	}).ToModel()
 	if porcupine.CheckOperations(spec, operations); len(reached) > 0 {

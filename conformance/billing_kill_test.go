@@ -111,7 +111,7 @@ func killBillers(t *testing.T, url string, each int, seed uint64) (kills int64) 
 	ok(t, errors.Join(survivor.Close(), errors.Join(errs...)))
 
 	tally, err := world.Judge(t.Context(), database)
-	ok(t, err)
+	passed(t, err)
 	t.Logf("billing, with %d kills: %+v", len(errs), tally)
 	return int64(len(errs))
 }

@@ -105,15 +105,26 @@ func TestSuiteCatchesBrokenBackends(t *testing.T) {
 			for _, catcher := range flaw.caughtBy {
 				path := "TestSuiteCatchesBrokenBackends/" + strings.ReplaceAll(catcher, " ", "_")
 				child := exec.CommandContext(t.Context(), self, "-test.run", strings.ReplaceAll(path, "^", `\^`))
-				child.Env = append(os.Environ(), flawVariable+"="+name, urlVariable+"="+url)
+				child.Env = append(os.Environ(), flawVariable+"="+name, urlVariable+"="+url, "TMPDIR="+t.TempDir())
 				output, err := child.CombinedOutput()
 				if err == nil || !strings.Contains(string(output), "--- FAIL: "+path+" (") {
 					t.Errorf("%q did not catch it:\n%.2000s", catcher, output)
 				}
-				if strings.HasPrefix(catcher, "model/") && !strings.Contains(string(output), "seed 1: ") {
-					t.Errorf("%q did not print its seed:\n%.2000s", catcher, output)
+				if strings.HasPrefix(catcher, "model/") {
+					wantFailureKept(t, string(output))
 				}
 			}
 		})
+	}
+}
+
+// wantFailureKept checks that a trial's output has its seed, and names a file that has it too.
+func wantFailureKept(t *testing.T, output string) {
+	t.Helper()
+	_, rest, _ := strings.Cut(output, "the whole failure is kept in ")
+	path, _, _ := strings.Cut(rest, "\n")
+	kept, err := os.ReadFile(path)
+	if err != nil || !strings.Contains(string(kept), "seed 1: ") || !strings.Contains(output, "seed 1: ") {
+		t.Errorf("the seed was not both printed and kept (%v):\n%.2000s", err, output)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/daybook/daybook/conformance"
+	"github.com/daybook/daybook/conformance/internal/trial"
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
@@ -114,6 +115,14 @@ func ok(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// passed is ok for a trial, whose failure is also kept in a file.
+func passed(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(trial.Keep(t.Name(), err))
 	}
 }
 

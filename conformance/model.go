@@ -55,9 +55,11 @@ type Effort struct {
 // it has done at least so much, and returns what it did. The first trial
 // compares random calls with a model of both stores. The second makes such calls
 // from several DBs at once behind a [fault.Conn], and checks that they are linearizable.
-// The third sets consumers and callers' SQL beside compactions, for a hundredth of the operations.
+// The third sets consumers and callers' SQL beside compactions. It has no model,
+// so its calls are not counted.
 //
-// It starts from a random seed, and a failure prints the seed and the calls.
+// It starts from a random seed, and a failure prints the seed and the calls,
+// and names a temporary file that keeps them.
 // DAYBOOK_TEST_SEED sets the first seed, here and in [Run].
 func Soak(t *testing.T, factory Factory, atLeast Effort) Effort {
 	t.Helper()
@@ -76,7 +78,12 @@ func Soak(t *testing.T, factory Factory, atLeast Effort) Effort {
 	}
 	repeat(tally.Concurrent, soakRounds, &tally.Faults, atLeast.Faults)
 	t.Logf("concurrent: %d calls checked, %d faults, %d unknown outcomes", tally.Checked, tally.Faults, tally.Unknown)
-	repeat(tally.Retention, soakRounds, &tally.Checked, tally.Checked+atLeast.Operations/100)
+	appends := atLeast.Operations / 100
+	if f.Dialect.Lock == "" {
+		appends /= 10 // There are few orders to find, as in keepsPromisesBesideCompaction.
+	}
+	// Its log grows with each round, so many short trials cost less than a few long ones.
+	repeat(tally.Retention, quickRounds, &tally.Appends, appends)
 	repeat(tally.Sequential, soakCalls, &tally.Checked, atLeast.Operations)
 	return Effort{Operations: tally.Checked, Faults: tally.Faults}
 }
@@ -96,7 +103,7 @@ func (t *fixture) seed(otherwise uint64) uint64 {
 func (t *fixture) passed(err error) {
 	t.Helper()
 	if err != nil {
-		t.Fatalf("%v\nTo try that seed again, set %s.", err, seedVariable)
+		t.Fatalf("%v\nTo try that seed again, set %s.", trial.Keep(t.Name(), err), seedVariable)
 	}
 }
 

@@ -39,7 +39,7 @@ func TestLinearizableWhileTheWireFailsAndCallersChangeSessions(t *testing.T) {
 func TestLinearizableWhileCallersChangeSQLitesSession(t *testing.T) {
 	prefix := newPrefix()
 	conn, dialect := connect(t, backends["sqlite"](t))
-	ok(t, new(trial.Tally).Concurrent(t.Context(), trial.Backend{
+	passed(t, new(trial.Tally).Concurrent(t.Context(), trial.Backend{
 		Conns: []driver.Conn{conn, conn}, Dialect: dialect, NewPrefix: func() string { return prefix },
 		SessionSQL: []string{"PRAGMA reverse_unordered_selects = 1", "CREATE TEMP TABLE " + prefix + "events AS SELECT * FROM " + prefix + "events"},
 	}, 1, 5))
@@ -62,7 +62,7 @@ func disturbWire(t *testing.T, firstSeed, seeds uint64) (done trial.Tally) {
 
 				wire := &failingWire{t: t, serverURL: server.URL, proxy: pgtest.NewProxy(t, server.URL)}
 				defer wire.proxy.HangUp()
-				ok(t, done.Concurrent(ctx, trial.Backend{
+				passed(t, done.Concurrent(ctx, trial.Backend{
 					Conns: []driver.Conn{open(t, wire.proxy.URL), open(t, wire.proxy.URL)}, Dialect: driver.Postgres(),
 					NewPrefix: func() string { return prefix }, SessionSQL: sessionSQL(prefix, seed), Wire: wire,
 				}, seed, wireRounds))

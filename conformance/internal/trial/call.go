@@ -58,7 +58,7 @@ func (c call) String() string {
 	return c.name + "(" + strings.Join(args, ", ") + ")"
 }
 
-// show returns a value as one line of bounded length.
+// show returns a value as one line.
 func show(value any) string {
 	if o, ok := value.(events.CompactOptions); ok {
 		// Its Progress field has no JSON form.
@@ -71,7 +71,7 @@ func show(value any) string {
 	if err != nil {
 		text = fmt.Appendf(nil, "%+v", value)
 	}
-	return fmt.Sprintf("%.1500s", strings.ReplaceAll(string(text), longestName, "<1024 bytes>"))
+	return strings.ReplaceAll(string(text), longestName, "<1024 bytes>")
 }
 
 // answer is how a call ended, in a form that does not depend on who gave it.

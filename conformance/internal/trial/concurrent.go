@@ -77,6 +77,7 @@ func (r *race) run(ctx context.Context, b Backend, rounds int) error {
 	// The states that the stores may be in. There are several while a write in doubt has left no visible trace.
 	states := []*model.State{model.New(start)}
 	g := generator{racing: true, cast: generate(r.random.Uint64(), generator{}, (*generator).drawCast)}
+	var earlier [][]record
 	for n := 1; n <= rounds; n++ {
 		r.clock.set(r.clock.now().Add(10 * time.Millisecond))
 		g.state = states[0].Clone()
@@ -86,12 +87,16 @@ func (r *race) run(ctx context.Context, b Backend, rounds int) error {
 		history := r.round(ctx, plans, n == rounds)
 
 		var err error
-		if states, err = explain(states, history); err != nil {
-			return fmt.Errorf("round %d: %w", n, err)
+		if states, err = explain(states, history, n < rounds); err != nil {
+			return &roundError{fmt.Errorf("round %d: %w", n, err), earlier}
 		}
 		r.tally.count(history)
+		earlier = append(earlier, history)
 	}
-	return r.dbs[0].verify(ctx)
+	if err := r.dbs[0].verify(ctx); err != nil {
+		return &roundError{err, earlier}
+	}
+	return nil
 }
 
 func (r *race) close() {

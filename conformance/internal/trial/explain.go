@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"hash/maphash"
 	"math"
 	"slices"
 	"strings"
@@ -31,52 +31,32 @@ func (r *record) inDoubt() bool { return errors.Is(r.answer.Failure, core.ErrOut
 
 // world is what an order of some of a history's calls leads to.
 type world struct {
-	state     *model.State
+	state     int   // its number in a stateGraph
 	settledAt int64 // when the latest mark began, or 0
 }
 
+var hashSeed = maphash.MakeSeed()
+
 // after returns the worlds that can follow w if r comes next: none if its answer says that it did not.
-func (w world) after(r *record) (worlds []any) {
+func (w world) after(r *record, graph *stateGraph) (worlds []any) {
 	if r.settles {
 		return []any{world{w.state, r.began}}
 	}
-	for _, state := range outcomes(w, r) {
+	if r.began < w.settledAt && r.inDoubt() {
+		return nil
+	}
+	for _, state := range graph.next(w.state, r) {
 		worlds = append(worlds, world{state, w.settledAt})
 	}
 	return worlds
 }
 
-func outcomes(w world, r *record) []*model.State {
-	if r.inDoubt() && r.began < w.settledAt {
-		return nil
-	}
-	if report, ok := r.answer.Value.(events.CompactReport); ok {
-		// A compaction reads before it removes, so it may stop short. It reports what it removed even if it fails.
-		options, _ := r.call.args[0].(events.CompactOptions)
-		states := w.state.PartlyCompacted(options)
-		if r.inDoubt() {
-			delete(states, 0)
-			return slices.Concat(slices.Collect(maps.Values(states))...)
-		}
-		return states[report.Removed]
-	}
-
-	next := w.state
-	if r.call.writes {
-		next = next.Clone()
-	}
-	want := r.call.expect(next)
-	// A write in doubt that changes nothing is the same as one that never ran, so only one of the two is tried.
-	if r.inDoubt() && !next.Equal(w.state) || r.answer.equal(want) {
-		return []*model.State{next}
-	}
-	return nil
-}
-
 // explain returns every state that some order of the history's calls leads to
 // from one of states, where each call takes effect at one moment between its
 // start and its end. A write in doubt does so at any later moment, or never.
-func explain(states []*model.State, history []record) (reached []*model.State, _ error) {
+//
+// If no calls will follow, one state is enough, and is found much sooner.
+func explain(states []*model.State, history []record, more bool) ([]*model.State, error) {
 	slices.SortFunc(history, func(a, b record) int { return cmp.Compare(a.began, b.began) })
 	const never = math.MaxInt64
 	operations := []porcupine.Operation{{Call: never - 2, Return: never - 1}}
@@ -96,31 +76,33 @@ func explain(states []*model.State, history []record) (reached []*model.State, _
 
 	// The operation without an input comes after all that ended. It notes the
 	// state and refuses it, which makes porcupine try every other order too.
+	graph, ends := newStateGraph(), newStateGraph()
 	spec := (&porcupine.NondeterministicModel{
 		Init: func() (worlds []any) {
 			for _, state := range states {
-				worlds = append(worlds, world{state: state})
+				worlds = append(worlds, world{state: graph.number(state)})
 			}
 			return worlds
 		},
 		Step: func(current, input, _ any) []any {
 			w, _ := current.(world)
+			if !more && len(ends.states) > 0 {
+				return nil
+			}
 			if r, ok := input.(*record); ok {
-				return w.after(r)
+				return w.after(r, graph)
 			}
-			if state := w.state.AtRest(); !slices.ContainsFunc(reached, state.Equal) {
-				reached = append(reached, state)
-			}
+			ends.number(graph.states[w.state].AtRest())
 			return nil
 		},
-		Equal: func(a, b any) bool {
-			v, _ := a.(world)
-			w, _ := b.(world)
-			return v.settledAt == w.settledAt && (v.state == w.state || v.state.Equal(w.state))
+		Hash: func(current any) uint64 {
+			w, _ := current.(world)
+			return maphash.Comparable(hashSeed, w)
 		},
 	}).ToModel()
-	if porcupine.CheckOperations(spec, operations); len(reached) > 0 {
-		return reached, nil
+	porcupine.CheckOperations(spec, operations)
+	if len(ends.states) > 0 {
+		return ends.states, nil
 	}
 
 	_, info := porcupine.CheckOperationsVerbose(spec, operations, 0)

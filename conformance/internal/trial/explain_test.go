@@ -70,7 +70,7 @@ func listing() call { return atStart(survey()[0]) }
 
 func wantUnexplained(t *testing.T, states []*model.State, history []record) {
 	t.Helper()
-	_, err := explain(states, history)
+	_, err := explain(states, history, false)
 	if err == nil || !strings.Contains(err.Error(), "not linearizable") {
 		t.Errorf("got error %v, want the history to be refused", err)
 	}
@@ -88,7 +88,7 @@ func TestCompactionMayOutliveItsCheckpoint(t *testing.T) {
 	if left, _ := r.history[3].answer.Value.([]events.Event); len(left) != 1 {
 		t.Fatalf("%d events are left, want only the last checkpoint", len(left))
 	}
-	if _, err := explain([]*model.State{model.New(start)}, r.history); err != nil {
+	if _, err := explain([]*model.State{model.New(start)}, r.history, true); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -97,7 +97,7 @@ func TestCompactionCannotUseACheckpointThatWentInAnEarlierRound(t *testing.T) {
 	r, _ := stagedRace(t)
 	r.perform(t.Context(), 0, appending("edit", "edit", "draft", "final"))
 	r.perform(t.Context(), 0, compacting("final", events.Position{AssetID: "a", Version: 2}))
-	states, err := explain([]*model.State{model.New(start)}, r.history)
+	states, err := explain([]*model.State{model.New(start)}, r.history, true)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -119,7 +119,7 @@ func TestWriteInDoubtTakesEffectOnlyUntilTheNextMark(t *testing.T) {
 	}
 	empty := []*model.State{model.New(start)}
 
-	if _, err := explain(empty, inTurn(mark, inDoubt, lastIDIs(0), mark, lastIDIs(1))); err != nil {
+	if _, err := explain(empty, inTurn(mark, inDoubt, lastIDIs(0), mark, lastIDIs(1)), true); err != nil {
 		t.Error(err)
 	}
 	wantUnexplained(t, empty, inTurn(inDoubt, mark, lastIDIs(0), lastIDIs(1)))

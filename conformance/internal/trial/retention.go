@@ -33,7 +33,7 @@ func (t *Tally) Retention(ctx context.Context, b Backend, seed uint64, rounds in
 	if err := r.run(ctx, b, rand.New(rand.NewPCG(seed, 0)), rounds); err != nil {
 		return fmt.Errorf("seed %d: %w", seed, err)
 	}
-	t.Checked += int64(len(r.appended))
+	t.Appends += int64(len(r.appended))
 	return nil
 }
 

@@ -53,6 +53,7 @@ type Tally struct {
 	Checked int64 // calls whose answer was held to the model's
 	Faults  int64 // requests that were given a fault
 	Unknown int64 // writes that ended with an unknown outcome; they are not among Checked
+	Appends int64 // that [Tally.Retention] made beside compactions; they are not among Checked either
 }
 
 // stores is what the model and the real stores have in common.

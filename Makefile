@@ -12,7 +12,7 @@ CHECKS := quick test test-packages test-matrix lint precompile
 $(CHECKS): export CGO_CFLAGS := -O0
 $(CHECKS): export GOFLAGS := $(GOFLAGS) -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false -gcflags=modernc.org/...=-race=false
 
-.PHONY: $(CHECKS) soak bench cluster
+.PHONY: $(CHECKS) soak soak-trials fuzz bench cluster
 
 test: test-packages test-matrix
 
@@ -46,8 +46,22 @@ precompile:
 	cd $(MATRIX) && go test -c -o /dev/null
 	GOOS=js GOARCH=wasm go build ./dialect/indexeddb
 
+# Fuzzing follows the trials even if one has failed.
 soak:
+	$(MAKE) -k -j1 soak-trials fuzz
+
+soak-trials:
 	go test ./conformance -run '^TestSoak' -v -timeout 0 -soak $(ARGS)
+
+# Every fuzz target of every module, as FOLDER:NAME. Go fuzzes one at a time.
+FUZZ_TARGETS = $(shell grep -rE --include='*_test.go' --exclude-dir='.?*' --exclude-dir=node_modules --exclude-dir=testdata '^func Fuzz' . | sed -E 's|/[^/]*:func (Fuzz[[:alnum:]_]*).*|:\1|' | sort)
+FUZZ_TIME := 1m
+
+fuzz:
+	@failed=; for target in $(FUZZ_TARGETS); do \
+		(set -x; go -C $${target%:*} test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZ_TIME)) || failed="$$failed $$target"; \
+	done; \
+	test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
 
 bench:
 	cd bench && go run . $(ARGS)

@@ -58,14 +58,17 @@ func TestBillingTrialFindsACallServedOnReturnedMoney(t *testing.T) {
 	t.Fatal("no trial found a settled charge whose money was returned")
 }
 
-func TestLedgerAndProviderAgree(t *testing.T) { soakBilling(t, "memory:", 1, 5) }
-
-func soakBilling(t *testing.T, url string, first, seeds uint64) {
-	conn, dialect := connect(t, url)
-	tally, err := tryBillingOn(t, conn, dialect, first, seeds)
-	ok(t, err)
-	t.Logf("billing: %+v", tally)
+func TestLedgerAndProviderAgree(t *testing.T) {
+	tally := soakBilling(t, "memory:", 1, 5)
 	if min(tally.Served, tally.Faults, tally.GrantsUsed, tally.PartRefunds, tally.Revocations) == 0 {
 		t.Error("the trials left something untried")
 	}
+}
+
+func soakBilling(t *testing.T, url string, first, seeds uint64) paytrial.Tally {
+	conn, dialect := connect(t, url)
+	tally, err := tryBillingOn(t, conn, dialect, first, seeds)
+	passed(t, err)
+	t.Logf("billing: %+v", tally)
+	return tally
 }

@@ -55,6 +55,9 @@ func beVictim(job string) error {
 		_ = json.NewEncoder(os.Stdout).Encode(r)
 	}
 
+	if job == migrationJob {
+		return migrateUntilKilled(ctx, db, acknowledge)
+	}
 	if job == "import" {
 		file, err := os.Open(os.Args[2])
 		if err != nil {
@@ -98,8 +101,11 @@ func (k killer) kill(job string, args ...string) (receipts []receipt) {
 	ok(t, victim.Start())
 
 	after, delay := 1+k.random.IntN(30), time.Duration(k.random.IntN(3000))*time.Microsecond
-	if job == "import" {
+	switch job {
+	case "import":
 		after = 1 + k.random.IntN(3)
+	case migrationJob:
+		after = 1 + k.random.IntN(migrationReports)
 	}
 	for decoder := json.NewDecoder(out); ; {
 		var r receipt

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -22,8 +23,10 @@ type modelledWorker struct {
 	random *rand.Rand
 }
 
-func workersAgreeWithModel(t *fixture) {
-	m := modelledWorker{t, t.workerStore(t.Conn, events.Options{}), model.New(time.Now()), rand.New(rand.NewPCG(1, 2))}
+func workersAgreeWithModel(t *fixture) { compareWorkers(t, t.seed(1)) }
+
+func compareWorkers(t *fixture, seed uint64) {
+	m := modelledWorker{t, t.workerStore(t.Conn, events.Options{}), model.New(time.Now()), rand.New(rand.NewPCG(seed, 2))}
 	upkeep := []func(){m.unpark, m.unpark, m.unpark, m.compact, m.compact, m.erase, m.reset}
 	for range 6 {
 		m.append()
@@ -86,8 +89,14 @@ func (m modelledWorker) compact() {
 
 func (m modelledWorker) erase() {
 	assetID, actor := m.asset(), events.System("privacy")
-	m.ok(errorOf(m.log.EraseAll(m.ctx, events.EraseOptions{AssetIDs: []string{assetID}, Actor: actor, SkipScrub: true})))
-	m.ok(errorOf(m.state.Erase(m.ctx, assetID, actor)))
+	got, err := m.log.EraseAll(m.ctx, events.EraseOptions{AssetIDs: []string{assetID}, Actor: actor, SkipScrub: true})
+	m.ok(err)
+	want, err := m.state.Erase(m.ctx, assetID, actor)
+	// To EraseAll, an asset without events is no error.
+	if !errors.Is(err, events.ErrNotFound) {
+		m.ok(err)
+	}
+	equal(m.fixture, "erased events", got[0].Removed, want.Removed)
 }
 
 // reset goes back a little, one time in three.

@@ -229,6 +229,7 @@ func (r *race) perform(ctx context.Context, client int, c call) {
 	defer r.mu.Unlock()
 	// A write that was repeated after a fault, and then refused, is in doubt without naming the fault.
 	done.provoked = done.provoked || done.inDoubt() && r.doubts > 0
+	done.mayBeResent = r.doubts > 0 || r.wire != nil
 	// A fault on the wire cannot be traced to its call, but it can only make the database unavailable.
 	if r.wire != nil && got.Failure != nil {
 		done.provoked = done.provoked || done.inDoubt() || errors.Is(got.Failure, driver.ErrUnavailable) || r.wire.MadeUp(got.Failure)

@@ -23,6 +23,7 @@ type record struct {
 	answer       answer
 	began, ended int64
 	provoked     bool // the trial is the cause of the answer's Failure
+	mayBeResent  bool // a fault may have made the store send it twice
 
 	settles bool // marks the moment after which no earlier write in doubt can take effect
 }

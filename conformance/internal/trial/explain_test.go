@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/daybook/daybook/conformance/fault"
 	"github.com/daybook/daybook/conformance/internal/model"
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
@@ -102,6 +103,32 @@ func TestCompactionCannotUseACheckpointThatWentInAnEarlierRound(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantUnexplained(t, states, []record{{call: compacting("draft"), answer: answer{Value: events.CompactReport{Removed: 1}}, began: 1, ended: 2}})
+}
+
+func TestCommitMayBeAReplayOfItselfOnlyAfterAFault(t *testing.T) {
+	r, first := stagedRace(t)
+	keyed := retentionInput("a", "edit")
+	keyed.IdempotencyKey = "k"
+	first.interrupt = func() {
+		first.Conn = fault.New(first.Conn, func([]driver.Statement) fault.Kind {
+			if r.doubts > 0 {
+				return fault.None
+			}
+			r.doubts++
+			return fault.LoseReply
+		})
+	}
+	r.perform(t.Context(), 0, atStart(call1("Commit", commit, []model.Part{{Append: []events.Input{keyed}}}).writing()))
+
+	if committed, _ := r.history[0].answer.Value.(model.Committed); !committed.Replayed {
+		t.Fatalf("got %s, want a replay", r.history[0].answer)
+	}
+	empty := []*model.State{model.New(start)}
+	if _, err := explain(empty, r.history, true); err != nil {
+		t.Error(err)
+	}
+	r.history[0].mayBeResent = false
+	wantUnexplained(t, empty, r.history)
 }
 
 func TestWriteInDoubtTakesEffectOnlyUntilTheNextMark(t *testing.T) {

@@ -74,8 +74,17 @@ func outcomes(state *model.State, r *record) []*model.State {
 	}
 	want := r.call.expect(next)
 	// A write in doubt that changes nothing is the same as one that never ran, so only one of the two is tried.
-	if r.inDoubt() && !next.Equal(state) || r.answer.equal(want) {
+	if r.inDoubt() && !next.Equal(state) || r.answer.equal(want) || r.mayBeResent && r.answer.equal(replayOf(want)) {
 		return []*model.State{next}
 	}
 	return nil
+}
+
+// replayOf returns the answer of a commit that lost its reply, was sent again, and met its own keys. It has every result.
+func replayOf(first answer) answer {
+	if committed, ok := first.Value.(model.Committed); ok {
+		committed.Replayed = true
+		first.Value = committed
+	}
+	return first
 }

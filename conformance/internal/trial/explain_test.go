@@ -34,7 +34,9 @@ func stagedRace(t *testing.T) (*race, *interruptedConn) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = conn.(io.Closer).Close() })
+	if closer, is := conn.(io.Closer); is {
+		t.Cleanup(func() { _ = closer.Close() })
+	}
 	dialect.Reclaim = nil
 	first := &interruptedConn{Conn: conn}
 	r := new(race)

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/daybook/daybook/dialect/internal/result"
 	"github.com/daybook/daybook/driver"
 )
 
@@ -89,47 +90,38 @@ func readRows(reader *pgconn.ResultReader, progress *atomic.Int64) (driver.Rows,
 			rows.Columns[i] = fields[i].Name
 		}
 	}
-	var spare []any
+	var values result.Builder
 	for reader.NextRow() {
 		progress.Add(1)
-		if len(spare) < width {
-			spare = make([]any, width*min(1+len(rows.Values), 128))
-		}
-		values := spare[:width:width]
-		spare = spare[width:]
-		texts, previous := reader.Values(), values
-		if n := len(rows.Values); n > 0 {
-			previous = rows.Values[n-1]
-		}
+		values.AddRow(width)
+		texts := reader.Values()
 		for i := range min(width, len(texts)) {
-			// Rows repeat most of their names, and sharing one saves two allocations.
-			if text, is := previous[i].(string); is && texts[i] != nil && text == string(texts[i]) {
-				values[i] = previous[i]
-			} else {
-				values[i] = decode(fields[i].DataTypeOID, texts[i])
+			if texts[i] != nil {
+				setValue(&values, i, fields[i].DataTypeOID, texts[i])
 			}
 		}
-		rows.Values = append(rows.Values, values)
 	}
+	rows.Values = values.Rows()
 	_, err := reader.Close()
 	return rows, err
 }
 
-func decode(oid uint32, text []byte) any {
-	if text == nil {
-		return nil
-	}
+// setValue sets a column from the text that the server sent for a type.
+func setValue(values *result.Builder, column int, oid uint32, text []byte) {
 	switch oid {
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID:
 		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
-			return n
+			values.SetInt(column, n)
+			return
 		}
 	case pgtype.Float4OID, pgtype.Float8OID:
 		if f, err := strconv.ParseFloat(string(text), 64); err == nil {
-			return f
+			values.Set(column, f)
+			return
 		}
 	case pgtype.BoolOID:
-		return string(text) == "t"
+		values.Set(column, string(text) == "t")
+		return
 	}
-	return string(text)
+	values.SetText(column, text)
 }

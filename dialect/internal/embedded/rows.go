@@ -2,32 +2,23 @@ package embedded
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/daybook/daybook/dialect/internal/result"
 	"github.com/daybook/daybook/driver"
-)
-
-// A long result spends more on allocating its values than on finding them. So
-// rows and their text are allocated many at a time, and a value that repeats the
-// one above it is shared.
-const (
-	rowsPerBlock = 128
-	// Names get small blocks of their own, since a reader may keep one for long, and with it its block.
-	nameBlockBytes = 512
-	textBlockBytes = 16 << 10
 )
 
 // query reads the whole result, so that no cursor stays open to block a writer.
 func (s *statement) query() (driver.Rows, error) {
 	more := s.Step()
 	rows := driver.Rows{Columns: s.columnNames()}
-	r := rowReader{stmt: s.Stmt, width: len(rows.Columns)}
+	var values result.Builder
 	for more {
-		rows.Values = append(rows.Values, r.read())
+		s.readRow(&values, len(rows.Columns))
 		more = s.Err() == nil && s.Step()
 	}
+	rows.Values = values.Rows()
 	err := s.Err()
 	resetErr := s.Reset()
 	if err != nil {
@@ -48,72 +39,21 @@ func (s *statement) columnNames() []string {
 	return slices.Clone(s.columns)
 }
 
-// rowReader copies the rows of one result out of the engine.
-type rowReader struct {
-	stmt  *sqlite3.Stmt
-	width int
-	count int // of the rows so far
-
-	previous     []any
-	spare        []any // room for the rows to come
-	names, texts strings.Builder
-}
-
-func (r *rowReader) read() []any {
-	if len(r.spare) < r.width {
-		r.spare = make([]any, r.width*min(1+r.count, rowsPerBlock))
-	}
-	values := r.spare[:r.width:r.width]
-	r.spare = r.spare[r.width:]
-	if r.previous == nil {
-		r.previous = values
-	}
-	for i := range values {
-		values[i] = r.column(i, r.previous[i])
-	}
-	r.previous = values
-	r.count++
-	return values
-}
-
-func (r *rowReader) column(i int, above any) any {
-	value := r.stmt.ColumnValue(i)
-	switch value.Type() {
-	case sqlite3.INTEGER:
-		n := value.Int64()
-		if number, is := above.(int64); is && number == n {
-			return above
+// readRow copies the current row out of the engine.
+func (s *statement) readRow(values *result.Builder, width int) {
+	values.AddRow(width)
+	for i := range width {
+		value := s.ColumnValue(i)
+		switch value.Type() {
+		case sqlite3.INTEGER:
+			values.SetInt(i, value.Int64())
+		case sqlite3.TEXT:
+			values.SetText(i, value.RawText())
+		case sqlite3.FLOAT:
+			values.Set(i, value.Float())
+		case sqlite3.BLOB:
+			values.Set(i, s.ColumnBlob(i, []byte{}))
+		case sqlite3.NULL:
 		}
-		return n
-	case sqlite3.TEXT:
-		raw := value.RawText()
-		if text, is := above.(string); is && text == string(raw) {
-			return above
-		}
-		return r.copyText(raw)
-	case sqlite3.FLOAT:
-		return value.Float()
-	case sqlite3.BLOB:
-		return r.stmt.ColumnBlob(i, []byte{})
 	}
-	return nil
-}
-
-func (r *rowReader) copyText(raw []byte) string {
-	block, size := &r.texts, textBlockBytes
-	if len(raw) <= maxRepeatedBytes {
-		block, size = &r.names, nameBlockBytes
-	}
-	// A short result would waste most of a block.
-	const fewRows = 16
-	if r.count < fewRows || len(raw) > size/8 {
-		return string(raw)
-	}
-	if block.Cap()-block.Len() < len(raw) {
-		block.Reset() // The strings that were cut from the old block keep it.
-		block.Grow(size)
-	}
-	start := block.Len()
-	block.Write(raw)
-	return block.String()[start:]
 }

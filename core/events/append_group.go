@@ -66,7 +66,7 @@ func (r *round) add(c *call) {
 func splitIntoRounds(calls []*call, maxBytes int) [][]*call {
 	var rounds [][]*call
 	for len(calls) > 1 {
-		r := round{assets: map[string]bool{}, keys: map[assetKey]bool{}}
+		r := round{assets: make(map[string]bool, len(calls)), keys: make(map[assetKey]bool, len(calls))}
 		var later []*call
 		for _, c := range calls {
 			fits := len(r.calls) == 0 || r.bytes+c.listBytes <= maxBytes

@@ -1,6 +1,8 @@
 package events
 
 import (
+	"slices"
+
 	"github.com/daybook/daybook/core/internal/engine"
 	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
@@ -27,26 +29,50 @@ func (s *Store) planConditional(w *engine.Write, calls []*call) {
 	}
 }
 
-// withAccepted defines the tables judged and accepted. The second has the rows of
-// :input whose call has no refused row, with their versions, and IDs that follow on from lastID.
+// withAccepted defines the tables judged and accepted, from the arguments of inputList. The
+// second has the rows whose call has no refused row, with their versions, and IDs that follow on from lastID.
 //
-// A list of one could take the first branch too, but PostgreSQL takes longer to
-// set up its sorts than to store the event.
+// The first branch is right for any list. The second spares the usual list a sort and a search.
 func withAccepted(lastID string) string {
 	return `
 		WITH judged AS (` + judge(conditionColumns+`, call_no BIGINT, digest TEXT, `+contentColumnsAfterAsset) + `
 		), accepted AS (
-			{if several}
+			{if related}
 			SELECT judged.*,
 				` + lastID + ` + row_number() OVER (ORDER BY n) AS id,
 				actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
 			FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE ` + isRefused + `)
 			{else}
-			SELECT judged.*, ` + lastID + ` + 1 AS id, actual + 1 AS version
+			SELECT judged.*,
+				` + lastID + ` + {if several} row_number() OVER (ORDER BY n) {else} 1 {end} AS id,
+				actual + 1 AS version
 			FROM judged WHERE NOT ` + isRefused + `
 			{end}
 		)`
 }
+
+// inputList is conditionList with all that it takes to store the drafts too. They are
+// related if two are of one call, or for one asset.
+func inputList(drafts []*draft) sqltext.Args {
+	list := sqltext.NewList(inputColumnNames...)
+	list.Grow(len(drafts))
+	values := make([]any, 0, len(inputColumnNames))
+	assets := make(map[string]bool, len(drafts))
+	keyed, related := false, false
+	for n, d := range drafts {
+		firstOfCall := n - d.input
+		values = d.appendConditions(values[:0], n)
+		values = append(values, firstOfCall, d.digest)
+		list.Add(d.appendContent(values)...)
+
+		keyed = keyed || d.hasKey()
+		related = related || d.input > 0 || assets[d.event.AssetID]
+		assets[d.event.AssetID] = true
+	}
+	return sqltext.Args{"input": list, "count": len(drafts), "keyed": keyed, "several": len(drafts) > 1, "related": related}
+}
+
+var inputColumnNames = slices.Concat(conditionColumnNames, []string{"call_no", "digest"}, contentColumnNames)
 
 const (
 	storeAcceptedEvents = `
@@ -128,17 +154,19 @@ func (s *Store) decodeRound(calls []*call, results []driver.Rows) error {
 var (
 	advanceHeadUnlessRefusedSQL = catalog.Add("append: advance the head unless refused", `
 		UPDATE {event_log} SET last_id = last_id + CAST(:count AS BIGINT)
-		WHERE NOT EXISTS (SELECT 1 FROM (`+judge(conditionColumns)+`) AS judged WHERE `+isRefused+`)`).Only("Changes", "not SetBasedInserts")
+		WHERE id = 1 AND NOT EXISTS (SELECT 1 FROM (`+judge(conditionColumns)+`) AS judged WHERE `+isRefused+`)`).Only("Changes", "not SetBasedInserts")
 
+	// A limit of 0 ends the statement before it looks anything up, and -1 is no limit.
 	refusalsUnlessChangedSQL = catalog.Add("append: refusals, unless the head moved", `
-		WITH judged AS (`+judge(conditionColumns)+`)`+selectRefusals+` AND changes() = 0`).Only("Changes", "not SetBasedInserts")
+		WITH judged AS (`+judge(conditionColumns)+`)`+selectRefusals+`
+		LIMIT changes() - 1`).Only("Changes", "not SetBasedInserts")
 
 	// An accepted input's expected version spares a read of {events}, for which SQLite would set up a temporary table.
 	storeRowIfChangedSQL = catalog.Add("append: store a row if accepted", `
 		INSERT INTO {events} (id, version, `+contentNames+`)
 		SELECT last_id - CAST(:back AS BIGINT),
 			{if version} CAST(:version AS BIGINT),
-			{else} 1 + coalesce((SELECT version FROM {events} WHERE asset_id = :asset_id ORDER BY version DESC LIMIT 1), 0),
+			{else} 1 + `+newestVersion(":asset_id")+`,
 			{end}
 			`+contentParameters+`
 		FROM {event_log} WHERE changes() = 1`).Only("Changes", "not SetBasedInserts")
@@ -155,7 +183,7 @@ func (s *Store) planCallByCall(w *engine.Write, calls []*call) {
 	refusalsAt := make([]int, len(calls))
 	rowArgs := sqltext.Args{}
 	for i, c := range calls {
-		args := inputList(c.drafts)
+		args := conditionList(c.drafts)
 		statements = append(statements, s.bind(advanceHeadUnlessRefusedSQL, args), s.bind(refusalsUnlessChangedSQL, args))
 		refusalsAt[i] = len(statements) - 1
 		for _, d := range c.drafts {

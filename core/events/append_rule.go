@@ -2,6 +2,7 @@ package events
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/daybook/daybook/core/internal/row"
 	"github.com/daybook/daybook/core/internal/sqltext"
@@ -19,7 +20,7 @@ import (
 // A new kind of condition on an input takes these steps:
 //
 //  1. Carry it in the draft, and make draft.hasExpectation true of it (draft.go).
-//  2. Bind it: add it to conditionColumns, inputColumnNames and inputList.
+//  2. Bind it: add it to conditionColumns, conditionColumnNames and draft.appendConditions.
 //  3. Look up the facts that it needs in judge, and compare them in isRefused. The rule
 //     sees the log as it was before the call, so allow for the call's own earlier
 //     inputs, as draft.earlier does for versions (call.prepare, in append.go).
@@ -32,12 +33,16 @@ import (
 //
 // A condition that belongs to no input is simpler: it is a guard, as in expect.go.
 
-// conditionColumns are the columns of inputList that the rule reads.
+// conditionColumns are what the rule reads of an input. draft.appendConditions gives their values.
 const conditionColumns = `n BIGINT, expected BIGINT, idempotency_key TEXT, asset_id TEXT`
 
-// newestVersion is the version of the asset of the row called input: 0 for an empty stream.
-const newestVersion = `coalesce((
-				SELECT e.version FROM {events} AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0)`
+var conditionColumnNames = []string{"n", "expected", "idempotency_key", "asset_id"}
+
+// newestVersion returns the SQL for an asset's version, which is 0 for an empty stream.
+func newestVersion(assetID string) string {
+	return `coalesce((
+				SELECT e.version FROM {events} AS e WHERE e.asset_id = ` + assetID + ` ORDER BY e.version DESC LIMIT 1), 0)`
+}
 
 // judge returns a query for the given columns of :input, beside the facts that isRefused needs.
 //
@@ -45,10 +50,10 @@ const newestVersion = `coalesce((
 // keys before their events, and has just stored that one for this very input.
 func judge(columns string) string {
 	return `
-			SELECT input.*, ` + newestVersion + ` AS actual, {if keyed}(
+			SELECT input.*, ` + newestVersion("input.asset_id") + ` AS actual, {if keyed}(
 				SELECT k.event_id FROM {event_keys} AS k
 				WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-					AND k.event_id <= ` + headID + `){else}CAST(NULL AS BIGINT){end} AS original_id
+					{if not WritableCTEs} AND k.event_id <= ` + headID + ` {end}){else}CAST(NULL AS BIGINT){end} AS original_id
 			FROM :input(` + columns + `) AS input`
 }
 
@@ -92,27 +97,25 @@ func readRefusal(r *row.Reader) refusal {
 	return refused
 }
 
-// inputList returns the arguments with which a statement judges drafts, and may
-// store them. Each draft's n is its place among them.
-//
-// The rule sees the log as it was before any of the drafts. So a draft that
-// expects version 5, after two others of its call on that asset, is bound as expecting 3.
-func inputList(drafts []*draft) sqltext.Args {
-	list := sqltext.NewList(inputColumnNames...)
+// conditionList returns the arguments with which a statement judges drafts.
+func conditionList(drafts []*draft) sqltext.Args {
+	list := sqltext.NewList(conditionColumnNames...)
 	list.Grow(len(drafts))
-	keyed := false
-	values := make([]any, 0, len(inputColumnNames))
+	var room [4]any
 	for n, d := range drafts {
-		var expected any
-		if d.expected != noVersion {
-			expected = d.expected - d.earlier
-		}
-		firstOfCall := n - d.input
-		values = append(values[:0], n, expected, row.NullIfEmpty(d.key), firstOfCall, d.digest)
-		list.Add(d.appendContent(values)...)
-		keyed = keyed || d.key != ""
+		list.Add(d.appendConditions(room[:0], n)...)
 	}
-	return sqltext.Args{"input": list, "count": len(drafts), "several": len(drafts) > 1, "keyed": keyed}
+	return sqltext.Args{"input": list, "count": len(drafts), "keyed": slices.ContainsFunc(drafts, (*draft).hasKey)}
 }
 
-var inputColumnNames = append([]string{"n", "expected", "idempotency_key", "call_no", "digest"}, contentColumnNames...)
+// appendConditions appends the values of conditionColumns. n is the draft's place in its list.
+//
+// The rule sees the log as it was before any of the list. So a draft that
+// expects version 5, after two others of its call on that asset, is bound as expecting 3.
+func (d *draft) appendConditions(values []any, n int) []any {
+	var expected any
+	if d.expected != noVersion {
+		expected = d.expected - d.earlier
+	}
+	return append(values, n, expected, row.NullIfEmpty(d.key), d.event.AssetID)
+}

@@ -110,7 +110,7 @@ func (s *Store) guardedPart(c *call) engine.Part {
 func (s *Store) guardKeys(w *engine.Write, c *call) {
 	for _, drafts := range s.lists(c.drafts) {
 		if slices.ContainsFunc(drafts, (*draft).hasKey) {
-			w.Guard(s.bind(keySeenSQL, inputList(drafts)), func(context.Context, string) error { return engine.ErrKeySeen })
+			w.Guard(s.bind(keySeenSQL, conditionList(drafts)), func(context.Context, string) error { return engine.ErrKeySeen })
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (s *Store) guardVersions(w *engine.Write, c *call) {
 		if !slices.ContainsFunc(drafts, (*draft).hasExpectation) {
 			continue
 		}
-		args := inputList(drafts)
+		args := conditionList(drafts)
 		args["keyed"] = false // guardKeys has looked already.
 		w.Guard(s.bind(firstRefusalSQL, args), func(_ context.Context, verdict string) error {
 			var n int
@@ -138,7 +138,7 @@ func (s *Store) guardVersions(w *engine.Write, c *call) {
 func (s *Store) replay(ctx context.Context, c *call) (bool, error) {
 	var seen []refusal
 	for start, drafts := range s.lists(c.drafts) {
-		rows, err := s.engine.Read(ctx, s.bind(refusalsSQL, inputList(drafts)))
+		rows, err := s.engine.Read(ctx, s.bind(refusalsSQL, conditionList(drafts)))
 		if err != nil {
 			return false, err
 		}

@@ -40,13 +40,14 @@ const (
 )
 
 var (
+	// Knowing that only one row can match, SQLite keeps no journal for the statement.
 	advanceHeadSQL = catalog.Add("append: advance the head", `
-		UPDATE {event_log} SET last_id = last_id + CAST(:count AS BIGINT)`)
+		UPDATE {event_log} SET last_id = last_id + CAST(:count AS BIGINT) {if not Locks} WHERE id = 1 {end}`)
 
 	// step is a row's number among the list's rows for its asset.
 	storeListSQL = catalog.Add("append: store a list", `
 		INSERT INTO {events} (id, version, `+contentNames+`)
-		SELECT `+headID+` - back, `+newestVersion+` + step, `+contentNames+`
+		SELECT `+headID+` - back, `+newestVersion("input.asset_id")+` + step, `+contentNames+`
 		FROM :input(back BIGINT, step BIGINT, `+contentColumns+`) AS input
 		RETURNING id, version`).Only("SetBasedInserts")
 
@@ -55,7 +56,7 @@ var (
 		INSERT INTO {events} (id, version, `+contentNames+`)
 		VALUES (
 			`+headID+` - CAST(:back AS BIGINT),
-			1 + coalesce((SELECT version FROM {events} WHERE asset_id = :asset_id ORDER BY version DESC LIMIT 1), 0),
+			1 + `+newestVersion(":asset_id")+`,
 			`+contentParameters+`)`).Only("not SetBasedInserts")
 
 	readBackSQL = catalog.Add("append: read back", `

@@ -20,7 +20,7 @@ const otherStoresQuery = "the_query_of_another_store"
 var (
 	storeSelectedSQL = catalog.Add("hook: store what a query yields", `
 		INSERT INTO {events} (id, version, `+contentNames+`)
-		SELECT `+headID+` + row_number() OVER (ORDER BY created_at, asset_id), `+newestVersion+` + 1,
+		SELECT `+headID+` + row_number() OVER (ORDER BY created_at, asset_id), `+newestVersion("input.asset_id")+` + 1,
 			created_at, {if TypedJSON} octet_length(data) {else} length(CAST(data AS BLOB)) {end},
 			asset_id, asset_type, event_type, :actor_type, :source, NULL, data
 		FROM (`+otherStoresQuery+`) AS input

@@ -25,7 +25,7 @@ func (s *Store) GetByKey(ctx context.Context, assetID, key string) (_ Event, err
 	}
 	// A stored key is what the rule would refuse an input for.
 	probe := &draft{event: Event{AssetID: assetID}, expected: noVersion, key: key}
-	rows, err := s.selectRows(core.WithConfirmedReads(ctx), refusalsSQL, inputList([]*draft{probe}))
+	rows, err := s.selectRows(core.WithConfirmedReads(ctx), refusalsSQL, conditionList([]*draft{probe}))
 	if err != nil {
 		return Event{}, err
 	}

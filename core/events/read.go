@@ -60,7 +60,7 @@ func (s *Store) Get(ctx context.Context, assetID string, version int64) (_ Event
 }
 
 var versionSQL = catalog.Add("version", `
-	SELECT coalesce((SELECT version FROM {events} WHERE asset_id = :assetID ORDER BY version DESC LIMIT 1), 0) AS version`)
+	SELECT `+newestVersion(":assetID")+` AS version`)
 
 // Version returns an asset's newest version, or 0 if it has no events.
 func (s *Store) Version(ctx context.Context, assetID string) (_ int64, err error) {

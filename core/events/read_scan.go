@@ -59,9 +59,13 @@ func (s *Store) sequence(ctx context.Context, problem error, produce func(emit f
 	}
 }
 
-// pagesAhead is how many pages a replay may be fetching at once. A second keeps
-// the database at work while the first is on its way.
-const pagesAhead = 2
+const (
+	// pagesAhead is how many pages a replay may be fetching at once. A second keeps
+	// the database at work while the first is on its way.
+	pagesAhead = 2
+	// maxReplayRows is what the pages of a long replay grow to, if their events are small enough.
+	maxReplayRows = 4 * maxPageRows
+)
 
 // replay is a pager that fetches the next pages while its caller works on this one.
 //
@@ -104,6 +108,8 @@ func (r *replay) nextRows(ctx context.Context) ([][]any, error) {
 		return r.pager.nextRows(ctx)
 	}
 
+	r.pager.maxRows = maxReplayRows
+
 	h, err := s.readHead(ctx)
 	if err != nil {
 		return nil, err
@@ -124,7 +130,7 @@ func (r *replay) nextRows(ctx context.Context) ([][]any, error) {
 
 	// After a full page without a gap in its IDs, it is a fair guess where the page after the next one starts.
 	passed := r.pager.afterID - before.afterID + before.beforeID - r.pager.beforeID
-	gapless := len(rows) == maxPageRows && passed == maxPageRows && r.pager.isZero()
+	gapless := len(rows) == r.pager.rows && passed == int64(len(rows)) && r.pager.isZero()
 	r.fetchAhead(ctx, gapless)
 	return rows, nil
 }
@@ -147,15 +153,16 @@ func (r *replay) fetchAhead(ctx context.Context, guess bool) {
 
 // skipGaplessPage moves the pager as a full page without gaps would, unless that page would be its last.
 func (p *pager) skipGaplessPage() bool {
-	if p.limit > 0 && p.limit <= maxPageRows || p.beforeID > 0 && p.beforeID-p.afterID <= maxPageRows+1 {
+	ids := int64(p.rows)
+	if p.limit > 0 && p.limit <= p.rows || p.beforeID > 0 && p.beforeID-p.afterID <= ids+1 {
 		return false
 	}
 	if p.newestFirst {
-		p.beforeID -= maxPageRows
+		p.beforeID -= ids
 	} else {
-		p.afterID += maxPageRows
+		p.afterID += ids
 	}
-	p.limit = max(p.limit-maxPageRows, 0)
+	p.limit = max(p.limit-p.rows, 0)
 	return true
 }
 

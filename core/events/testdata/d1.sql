@@ -1,5 +1,5 @@
 -- append: advance the head
-UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT);
+UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT)  WHERE id = 1;
 
 -- append: catch the head up
 UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events)
@@ -11,7 +11,7 @@ SELECT CAST(n AS TEXT) || ':' || CAST(actual AS TEXT) FROM (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged
 WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL) ORDER BY n LIMIT 1;
 
@@ -21,7 +21,7 @@ SELECT 'seen' FROM (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged
 WHERE original_id IS NOT NULL LIMIT 1;
 
@@ -31,7 +31,7 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input)
 SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
 FROM judged
@@ -51,16 +51,18 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS size, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
 ), accepted AS (
-	/* if several */
+	/* if related */
 	SELECT judged.*,
 		(SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n) AS id,
 		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
 	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
 	/* else */
-	SELECT judged.*, (SELECT last_id FROM daybook_event_log) + 1 AS id, actual + 1 AS version
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) + /* if several */ row_number() OVER (ORDER BY n) /* else */ 1 /* end */ AS id,
+		actual + 1 AS version
 	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
 	/* end */
 )
@@ -74,16 +76,18 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS size, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
 ), accepted AS (
-	/* if several */
+	/* if related */
 	SELECT judged.*,
 		(SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n) AS id,
 		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
 	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
 	/* else */
-	SELECT judged.*, (SELECT last_id FROM daybook_event_log) + 1 AS id, actual + 1 AS version
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) + /* if several */ row_number() OVER (ORDER BY n) /* else */ 1 /* end */ AS id,
+		actual + 1 AS version
 	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
 	/* end */
 )
@@ -667,7 +671,8 @@ WHERE /* if asset */ asset_id = :asset AND /* end */ id > CAST(:after_id AS BIGI
 ORDER BY id LIMIT CAST(:limit AS BIGINT);
 
 -- version
-SELECT coalesce((SELECT version FROM daybook_events WHERE asset_id = :assetID ORDER BY version DESC LIMIT 1), 0) AS version;
+SELECT coalesce((
+			SELECT e.version FROM daybook_events AS e WHERE e.asset_id = :assetID ORDER BY e.version DESC LIMIT 1), 0) AS version;
 
 -- workers: a page of parked events
 SELECT b.attempts, b.error, e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,

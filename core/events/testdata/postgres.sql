@@ -7,7 +7,7 @@ SELECT CAST(n AS TEXT) || ':' || CAST(actual AS TEXT) FROM (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			)/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id) AS bound WHERE n + 0 = n) AS input) AS judged
 WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL) ORDER BY n LIMIT 1;
 
@@ -17,7 +17,7 @@ SELECT 'seen' FROM (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			)/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id) AS bound WHERE n + 0 = n) AS input) AS judged
 WHERE original_id IS NOT NULL LIMIT 1;
 
@@ -27,16 +27,18 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			)/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id, unnest(CAST(:input.call_no AS BIGINT[])) AS call_no, unnest(CAST(:input.digest AS TEXT[])) AS digest, unnest(CAST(:input.created_at AS BIGINT[])) AS created_at, unnest(CAST(:input.size AS BIGINT[])) AS size, unnest(CAST(:input.asset_type AS TEXT[])) AS asset_type, unnest(CAST(:input.event_type AS TEXT[])) AS event_type, unnest(CAST(:input.actor_type AS TEXT[])) AS actor_type, unnest(CAST(:input.actor_name AS TEXT[])) AS actor_name, unnest(CAST(:input.metadata AS TEXT[])) AS metadata, unnest(CAST(:input.data AS TEXT[])) AS data) AS bound WHERE n + 0 = n) AS input
 ), accepted AS (
-	/* if several */
+	/* if related */
 	SELECT judged.*,
 		(SELECT last_id FROM daybook_event_log) - CAST(:count AS BIGINT) + row_number() OVER (ORDER BY n) AS id,
 		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
 	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
 	/* else */
-	SELECT judged.*, (SELECT last_id FROM daybook_event_log) - CAST(:count AS BIGINT) + 1 AS id, actual + 1 AS version
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) - CAST(:count AS BIGINT) + /* if several */ row_number() OVER (ORDER BY n) /* else */ 1 /* end */ AS id,
+		actual + 1 AS version
 	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
 	/* end */
 ),
@@ -63,7 +65,7 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			)/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT * FROM (SELECT unnest(CAST(:input.n AS BIGINT[])) AS n, unnest(CAST(:input.expected AS BIGINT[])) AS expected, unnest(CAST(:input.idempotency_key AS TEXT[])) AS idempotency_key, unnest(CAST(:input.asset_id AS TEXT[])) AS asset_id) AS bound WHERE n + 0 = n) AS input)
 SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
 FROM judged
@@ -655,7 +657,8 @@ WHERE /* if asset */ asset_id = :asset AND /* end */ id > CAST(:after_id AS BIGI
 ORDER BY id LIMIT CAST(:limit AS BIGINT);
 
 -- version
-SELECT coalesce((SELECT version FROM daybook_events WHERE asset_id = :assetID ORDER BY version DESC LIMIT 1), 0) AS version;
+SELECT coalesce((
+			SELECT e.version FROM daybook_events AS e WHERE e.asset_id = :assetID ORDER BY e.version DESC LIMIT 1), 0) AS version;
 
 -- workers: a page of parked events
 SELECT b.attempts, b.error, e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,

@@ -1,14 +1,14 @@
 -- append: advance the head
-UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT);
+UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT)  WHERE id = 1;
 
 -- append: advance the head unless refused
 UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT)
-WHERE NOT EXISTS (SELECT 1 FROM (
+WHERE id = 1 AND NOT EXISTS (SELECT 1 FROM (
 	SELECT input.*, coalesce((
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL));
 
 -- append: catch the head up
@@ -21,7 +21,7 @@ SELECT CAST(n AS TEXT) || ':' || CAST(actual AS TEXT) FROM (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged
 WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL) ORDER BY n LIMIT 1;
 
@@ -31,7 +31,7 @@ SELECT 'seen' FROM (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input) AS judged
 WHERE original_id IS NOT NULL LIMIT 1;
 
@@ -44,7 +44,7 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input)
 SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
 FROM judged
@@ -57,12 +57,13 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id FROM json_each(:input)) AS input)
 SELECT judged.n, judged.actual, k.event_id, k.version, k.digest, k.created_at, k.actor_type, k.actor_name, k.metadata
 FROM judged
 LEFT JOIN daybook_event_keys AS k ON k.asset_id = judged.asset_id AND k.idempotency_key = judged.idempotency_key
-WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL) AND changes() = 0;
+WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
+LIMIT changes() - 1;
 
 -- append: store a key if accepted
 INSERT INTO daybook_event_keys (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)
@@ -73,7 +74,8 @@ FROM daybook_events WHERE changes() = 1 AND id = (SELECT last_id FROM daybook_ev
 INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
 VALUES (
 	(SELECT last_id FROM daybook_event_log) - CAST(:back AS BIGINT),
-	1 + coalesce((SELECT version FROM daybook_events WHERE asset_id = :asset_id ORDER BY version DESC LIMIT 1), 0),
+	1 + coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = :asset_id ORDER BY e.version DESC LIMIT 1), 0),
 	CAST(:created_at AS BIGINT), CAST(:size AS BIGINT), :asset_id, :asset_type, :event_type,
 	:actor_type, :actor_name, :metadata, :data);
 
@@ -81,7 +83,8 @@ VALUES (
 INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)
 SELECT last_id - CAST(:back AS BIGINT),
 	/* if version */ CAST(:version AS BIGINT),
-	/* else */ 1 + coalesce((SELECT version FROM daybook_events WHERE asset_id = :asset_id ORDER BY version DESC LIMIT 1), 0),
+	/* else */ 1 + coalesce((
+		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = :asset_id ORDER BY e.version DESC LIMIT 1), 0),
 	/* end */
 	CAST(:created_at AS BIGINT), CAST(:size AS BIGINT), :asset_id, :asset_type, :event_type,
 	:actor_type, :actor_name, :metadata, :data
@@ -93,16 +96,18 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS size, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
 ), accepted AS (
-	/* if several */
+	/* if related */
 	SELECT judged.*,
 		(SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n) AS id,
 		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
 	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
 	/* else */
-	SELECT judged.*, (SELECT last_id FROM daybook_event_log) + 1 AS id, actual + 1 AS version
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) + /* if several */ row_number() OVER (ORDER BY n) /* else */ 1 /* end */ AS id,
+		actual + 1 AS version
 	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
 	/* end */
 )
@@ -116,16 +121,18 @@ WITH judged AS (
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = input.asset_id ORDER BY e.version DESC LIMIT 1), 0) AS actual, /* if keyed */(
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
-			AND k.event_id <= (SELECT last_id FROM daybook_event_log))/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
+			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
 	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS size, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
 ), accepted AS (
-	/* if several */
+	/* if related */
 	SELECT judged.*,
 		(SELECT last_id FROM daybook_event_log) + row_number() OVER (ORDER BY n) AS id,
 		actual + row_number() OVER (PARTITION BY asset_id ORDER BY n) AS version
 	FROM judged WHERE call_no NOT IN (SELECT call_no FROM judged WHERE (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL))
 	/* else */
-	SELECT judged.*, (SELECT last_id FROM daybook_event_log) + 1 AS id, actual + 1 AS version
+	SELECT judged.*,
+		(SELECT last_id FROM daybook_event_log) + /* if several */ row_number() OVER (ORDER BY n) /* else */ 1 /* end */ AS id,
+		actual + 1 AS version
 	FROM judged WHERE NOT (expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)
 	/* end */
 )
@@ -709,7 +716,8 @@ WHERE /* if asset */ asset_id = :asset AND /* end */ id > CAST(:after_id AS BIGI
 ORDER BY id LIMIT CAST(:limit AS BIGINT);
 
 -- version
-SELECT coalesce((SELECT version FROM daybook_events WHERE asset_id = :assetID ORDER BY version DESC LIMIT 1), 0) AS version;
+SELECT coalesce((
+			SELECT e.version FROM daybook_events AS e WHERE e.asset_id = :assetID ORDER BY e.version DESC LIMIT 1), 0) AS version;
 
 -- workers: a page of parked events
 SELECT b.attempts, b.error, e.id, e.version, e.created_at, e.asset_id, e.asset_type, e.event_type, e.actor_type, e.actor_name,

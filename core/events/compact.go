@@ -120,10 +120,11 @@ type compaction struct {
 	kept     map[Position]bool
 	throttle throttle
 
-	passedID   int64   // every consumer had passed it when the run began
-	newestHeld int64   // the highest ID that only a consumer keeps
-	candidates []int64 // the IDs found and not yet deleted
-	report     CompactReport
+	hasConsumers bool
+	passedID     int64   // every consumer had passed it when the run began
+	newestHeld   int64   // the highest ID that only a consumer keeps
+	candidates   []int64 // the IDs found and not yet deleted
+	report       CompactReport
 }
 
 func (c *compaction) run(ctx context.Context) error {
@@ -144,6 +145,7 @@ func (c *compaction) run(ctx context.Context) error {
 		}
 	}
 	c.throttle = throttle{store: s, lastID: lastID}
+	c.hasConsumers = len(consumers) > 0
 	c.passedID = lastID
 	for _, consumer := range consumers {
 		c.passedID = min(c.passedID, consumer.AfterID)
@@ -257,6 +259,9 @@ const isProtected = `(SELECT 1 FROM {event_tags} AS t WHERE t.asset_id = c.asset
 // A window is a range of versions, not a LIMIT, so its cost does not depend on
 // the plan: with a LIMIT, PostgreSQL may read and sort the whole stream each
 // time. It starts at a stored event, and so jumps over what is gone already.
+//
+// PostgreSQL expects few rows to pass "version + 0 = version". Expecting a ninth of the
+// stream, it would compile each window's statement, which takes longer than running it.
 var windowSQL = catalog.Add("compact: search a window", `
 	WITH windows AS MATERIALIZED (
 		SELECT asset_id, n, (
@@ -266,13 +271,16 @@ var windowSQL = catalog.Add("compact: search a window", `
 	)
 	SELECT windows.n, c.version, c.id, c.asset_type,
 		CASE WHEN `+isCheckpoint+` THEN 1 ELSE 0 END AS is_checkpoint,
-		CASE WHEN `+isProtected+` THEN 1 ELSE 0 END AS is_protected
+		{if protection} CASE WHEN `+isProtected+` THEN 1 ELSE 0 END {else} 0 {end} AS is_protected
 	FROM windows CROSS JOIN {events} AS c
-	WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version > windows.top - CAST(:versions AS BIGINT)`)
+	WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version > windows.top - CAST(:versions AS BIGINT)
+		AND c.version + 0 = c.version`)
 
 // readWindow returns the newest events of each span, from the newest to the oldest.
 func (c *compaction) readWindow(ctx context.Context, chunk []span) ([]outline, error) {
 	args := sqltext.Args{"spans": spanList(chunk), "types": c.types, "versions": windowVersions, "workers": c.store.migrations.Seen(workersMigration)}
+	// The steps ask this for themselves, so the search needs it only for the report.
+	args["protection"] = c.opts.DryRun || c.hasConsumers
 	window, err := selectAll(ctx, c.store, windowSQL, args, func(r *row.Reader) outline {
 		assetID := chunk[r.Index(len(chunk))].assetID
 		return outline{Position: Position{assetID, r.Int()}, id: r.Int(), assetType: r.Text(), isCheckpoint: r.Int() == 1, isProtected: r.Int() == 1}

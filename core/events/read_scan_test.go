@@ -8,6 +8,7 @@ import (
 	"github.com/daybook/daybook/core/events"
 )
 
+// A scan's first two pages have pageRows events, its third twice as many, and the rest four times.
 const pageRows = 1024
 
 // scanIDs calls each, if it is not nil, in the loop's body.
@@ -36,14 +37,14 @@ func (r *readRig) listIDs(s *events.Store, opts events.ListOptions) (ids []int64
 func TestScanGivesWhatListAllDoesWhereverItsGuessesFail(t *testing.T) {
 	r := newReadRig(t)
 	s := r.open("")
-	r.add(s, 3*pageRows+10, anEvent("a", "x"))
+	r.add(s, 13*pageRows+10, anEvent("a", "x"))
 	r.add(s, 5, anEvent("gap", "x"))
-	r.add(s, 3*pageRows, anEvent("b", "y"))
+	r.add(s, 13*pageRows, anEvent("b", "y"))
 	_, err := s.Erase(t.Context(), "gap", events.User("u1"))
 	r.ok(err)
 
 	for _, opts := range []events.ListOptions{
-		{}, {Limit: 3*pageRows + 1}, {Limit: 4 * pageRows}, {AfterID: 7, BeforeID: 4*pageRows + 8}, {AssetID: "a"}, {TypePrefix: "y"},
+		{}, {Limit: 12*pageRows + 1}, {Limit: 12 * pageRows}, {AfterID: 7, BeforeID: 12*pageRows + 8}, {AssetID: "a"}, {TypePrefix: "y"},
 	} {
 		for _, opts.NewestFirst = range []bool{false, true} {
 			if got, want := r.scanIDs(s, opts, nil), r.listIDs(s, opts); !slices.Equal(got, want) {
@@ -57,20 +58,20 @@ func TestScanFetchesAheadYetSeesWhatItsLoopChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newReadRig(t)
 		s := r.open("")
-		r.add(s, 2*pageRows, anEvent("a", "x"))
+		r.add(s, 13*pageRows, anEvent("a", "x"))
 		r.add(s, 10, anEvent("erased", "x"))
-		r.add(s, 3*pageRows, anEvent("a", "x"))
+		r.add(s, 8*pageRows, anEvent("a", "x"))
 
 		ids := r.scanIDs(s, events.ListOptions{}, func(e events.Event) {
 			switch e.ID {
-			case pageRows + 1:
+			case 4*pageRows + 1:
 				synctest.Wait()
-				if pages := r.rows.Load() / pageRows; pages != 4 {
-					t.Errorf("%d pages were read by the start of the second, want 4", pages)
+				if read := r.rows.Load(); read/pageRows != 16 {
+					t.Errorf("%d rows were read by the start of the fourth page, want those of six pages", read)
 				}
 				_, err := s.Erase(t.Context(), "erased", events.User("u1"))
 				r.ok(err)
-			case 5 * pageRows:
+			case 20 * pageRows:
 				synctest.Wait() // The last page has been fetched.
 				r.add(s, 1, anEvent("a", "x"))
 			}

@@ -1,11 +1,15 @@
 package postgres_test
 
 import (
+	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/dialect/postgres"
+	"github.com/daybook/daybook/driver"
 )
 
 // Rows read, unlike time, show a plan that scans the log or a stream at each step, on any machine.
@@ -42,4 +46,36 @@ func TestCompactionReadsEachEventAFewTimes(t *testing.T) {
 			})
 		}
 	}
+}
+
+// Compiling a plan takes longer than any statement of a compaction, and the longer the dearer the plan seems.
+func TestCompactionOfLongStreamsHasNoPlanCompiled(t *testing.T) {
+	ctx, conn := t.Context(), open(t, newSchema(t)+"&jit=on")
+	explained := 0
+	explainFirst := func(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+		if s.ReadOnly {
+			plan, _ := value(t, conn, "EXPLAIN (FORMAT JSON) "+s.SQL, s.Args...).(string)
+			explained++
+			if strings.Contains(plan, `"JIT"`) {
+				t.Errorf("PostgreSQL would compile this:\n%s", s.SQL)
+			}
+		}
+		return conn.Execute(ctx, s)
+	}
+	db := core.New(driver.NewConn(explainFirst, conn.Transact), postgres.Dialect(), core.Options{})
+	defer db.Close()
+	store, err := events.Open(ctx, db, events.Options{})
+	ok(t, err)
+	_, err = db.Transact(ctx, batch(
+		`INSERT INTO daybook_events
+			SELECT n, n, 0, 2, 'a', 't', CASE WHEN n = 50000 THEN 'snap' ELSE 'edit' END, 'user', 'u', NULL, '{}'
+			FROM generate_series(1, 50000) AS n`,
+		"UPDATE daybook_event_log SET last_id = 50000", "ANALYZE daybook_events"))
+	ok(t, err)
+
+	explained = 0
+	report, err := store.Compact(ctx, events.CompactOptions{CheckpointTypes: []string{"snap"}, AllAssets: true, DryRun: true})
+	ok(t, err)
+	want(t, "removable", report.Removed, int64(49_999))
+	want(t, "some statement was explained", explained > 0, true)
 }

@@ -173,13 +173,14 @@ WITH windows AS MATERIALIZED (
 )
 SELECT windows.n, c.version, c.id, c.asset_type,
 	CASE WHEN c.event_type IN (SELECT name FROM (SELECT value ->> 0 AS name FROM json_each(:types)) AS types) THEN 1 ELSE 0 END AS is_checkpoint,
-	CASE WHEN (SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL
+	/* if protection */ CASE WHEN (SELECT 1 FROM daybook_event_tags AS t WHERE t.asset_id = c.asset_id AND t.version = c.version LIMIT 1) IS NOT NULL
 /* if workers */ OR (
 SELECT 1 FROM daybook_event_backlog AS b WHERE b.asset_id = c.asset_id AND b.version <= c.version
 	AND (b.error IS NOT NULL OR b.event_id <= (SELECT after_id FROM daybook_event_consumers WHERE name = b.worker))
-LIMIT 1) IS NOT NULL /* end */ THEN 1 ELSE 0 END AS is_protected
+LIMIT 1) IS NOT NULL /* end */ THEN 1 ELSE 0 END /* else */ 0 /* end */ AS is_protected
 FROM windows CROSS JOIN daybook_events AS c
-WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version > windows.top - CAST(:versions AS BIGINT);
+WHERE c.asset_id = windows.asset_id AND c.version <= windows.top AND c.version > windows.top - CAST(:versions AS BIGINT)
+	AND c.version + 0 = c.version;
 
 -- consume: advance the cursor
 UPDATE daybook_event_consumers SET after_id = CAST(:through_id AS BIGINT), updated_at = CAST(:now AS BIGINT)

@@ -82,16 +82,25 @@ func (s *Store) storeStatements(drafts []*draft) []driver.Statement {
 			statements = append(statements, s.storeList(part, len(drafts)-start))
 		}
 	} else {
-		statements = slices.Grow(statements, len(drafts)+1)
-		args := sqltext.Args{}
-		for i, d := range drafts {
-			d.setRowArgs(args, len(drafts)-1-i)
-			statements = append(statements, s.bind(storeRowSQL, args))
-		}
-		statements = append(statements, s.bind(readBackSQL, count))
+		readBack := s.bind(readBackSQL, count)
+		statements = slices.Concat(statements, s.storeRows(drafts), []driver.Statement{readBack})
 	}
 	return append(statements, s.storeKeys(drafts)...)
 }
+
+// storeRows stores drafts under the newest IDs, with a statement for each.
+func (s *Store) storeRows(drafts []*draft) []driver.Statement {
+	rows := sqltext.NewList(storeRowColumnNames...)
+	rows.Grow(len(drafts))
+	values := make([]any, 0, len(storeRowColumnNames))
+	for i, d := range drafts {
+		values = append(values[:0], len(drafts)-1-i)
+		rows.Add(d.appendContent(values)...)
+	}
+	return s.expander.BindEach(storeRowSQL, rows)
+}
+
+var storeRowColumnNames = append([]string{"back"}, contentColumnNames...)
 
 // storeList stores drafts under the first of the last so many IDs.
 func (s *Store) storeList(drafts []*draft, lastIDs int) driver.Statement {

@@ -58,6 +58,30 @@ func (x *Expander) Bind(t *Template, args Args) driver.Statement {
 	return driver.Statement{SQL: e.sql, Args: values}
 }
 
+// BindEach returns a statement for each row of a list, whose columns fill the parameters
+// of their names. It is quicker than Bind for each. t must have no list, and no {if} on an argument.
+func (x *Expander) BindEach(t *Template, rows *List) []driver.Statement {
+	if len(t.choices) > 0 {
+		t.fail("its text depends on its arguments")
+	}
+	e := x.expand(variant{template: t})
+	positions := make([]int, len(e.inputs))
+	for i, input := range e.inputs {
+		positions[i] = rows.position(input.text)
+	}
+
+	statements := make([]driver.Statement, 0, rows.Len())
+	values := make([]any, 0, rows.Len()*len(positions))
+	for row := range slices.Chunk(rows.values, len(rows.names)) {
+		start := len(values)
+		for _, position := range positions {
+			values = append(values, row[position])
+		}
+		statements = append(statements, driver.Statement{SQL: e.sql, Args: slices.Clip(values[start:])})
+	}
+	return statements
+}
+
 // answer settles each of the template's choices.
 func (t *Template) answer(args Args) (answers uint64) {
 	for i, c := range t.choices {

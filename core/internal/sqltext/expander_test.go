@@ -34,6 +34,20 @@ func TestParametersAreBoundByName(t *testing.T) {
 	wantStatement(t, got, "SELECT ':a {b}', ?, ?, ?, ?\n\tFROM t_events\nWHERE x IS ?", int64(7), "text", int64(7), int64(1), nil)
 }
 
+func TestEachRowOfAListGetsAStatement(t *testing.T) {
+	var catalog Catalog
+	dialect := driver.SQLite()
+	rows := NewList("a", "unused", "b")
+	rows.Add("x", 0, 1)
+	rows.Add(nil, 0, 2)
+	got := NewExpander(&dialect, "").BindEach(catalog.Add("test", ":b, :a, :b"), rows)
+	if len(got) != 2 {
+		t.Fatalf("got %d statements for 2 rows", len(got))
+	}
+	wantStatement(t, got[0], "?, ?, ?", int64(1), "x", int64(1))
+	wantStatement(t, got[1], "?, ?, ?", int64(2), nil, int64(2))
+}
+
 func TestConditionsKeepOneBranch(t *testing.T) {
 	var catalog Catalog
 	template := catalog.Add("test", `{if a}a=:a{if not b} alone{end}{else}none{end} {if Locks}locks{else}serial{end}`)

@@ -52,6 +52,15 @@ func (l *List) Add(row ...any) {
 // Len returns the number of rows.
 func (l *List) Len() int { return len(l.values) / len(l.names) }
 
+// position returns where a column is in each row.
+func (l *List) position(name string) int {
+	position := slices.Index(l.names, name)
+	if position < 0 {
+		panic(fmt.Sprintf("sqltext: no column %s among %v", name, l.names))
+	}
+	return position
+}
+
 // Encoded returns a list of one column as the dialect binds it, for the SQL that a Dialect itself supplies.
 func (l *List) Encoded(style driver.Lists) string {
 	if style == driver.ArrayLists {
@@ -122,10 +131,7 @@ func rareButTrue(c column) string {
 func (l *List) appendValues(values []any, columns []column, style driver.Lists) []any {
 	positions := make([]int, len(columns))
 	for i, c := range columns {
-		positions[i] = slices.Index(l.names, c.name)
-		if positions[i] < 0 {
-			panic(fmt.Sprintf("sqltext: no column %s among %v", c.name, l.names))
-		}
+		positions[i] = l.position(c.name)
 	}
 	switch {
 	case l.Len() == 1:

@@ -22,6 +22,7 @@ func init() {
 	)
 	topic("checkpoints",
 		testCase{"lists each asset from its newest checkpoint", listsFromCheckpoints},
+		testCase{"reads again when its checkpoint goes and another asset type gets one", rereadsForLostCheckpoint},
 	)
 }
 
@@ -134,6 +135,24 @@ func pagesLargePayloads(t *fixture) {
 	t.wantEvents("the log", t.wholeLog(s), stored)
 	t.wantEvents("the newest five", t.scan(s, events.ListOptions{NewestFirst: true, Limit: 5}), reversed(stored[1:]))
 	t.wantEvents("streams without checkpoints", t.fromCheckpoints(s, events.CheckpointOptions{CheckpointTypes: []string{"snap"}}), stored)
+}
+
+func rereadsForLostCheckpoint(t *fixture) {
+	s, other := t.spiedStore(), t.store()
+	t.add(other, input("a", "x"), input("a", "draft"), input("a", "final"))
+	ofOtherType := input("a", "draft")
+	ofOtherType.AssetType = "other"
+
+	// The hooks pass the head, and follow the search for checkpoints.
+	s.reads.next(nil, followedBy(func() error {
+		opts := compactAll("final")
+		opts.Keep = []events.Position{{AssetID: "a", Version: 1}}
+		if _, err := other.Compact(t.ctx, opts); err != nil {
+			return err
+		}
+		return t.tryAdd(other, ofOtherType)
+	}))
+	equal(t, "IDs", ids(t.fromCheckpoints(s.Store, events.CheckpointOptions{CheckpointTypes: []string{"draft"}})), []int64{1, 3, 4})
 }
 
 func slicesAreOneState(t *fixture) {

@@ -164,7 +164,7 @@ func (s *Store) readTails(ctx context.Context, found *tails, types *sqltext.List
 				sp.low = st.oldest
 			}
 			if sp.low > st.oldest {
-				found.awaited[st.assetID] = true
+				found.awaited[typedAsset{st.assetID, st.checkpointAssetType}] = true
 			}
 			if sp.width() > 0 {
 				spans = append(spans, sp)
@@ -222,13 +222,13 @@ type tails struct {
 	ids    map[typedAsset][]int64 // also of the events that the filter leaves out
 
 	// awaited holds the assets whose history was skipped for a checkpoint that has yet to be added.
-	awaited map[string]bool
+	awaited map[typedAsset]bool
 }
 
 type typedAsset struct{ assetID, assetType string }
 
 func newTails(opts CheckpointOptions, f filter) *tails {
-	return &tails{opts: opts, filter: f, events: map[typedAsset][]Event{}, ids: map[typedAsset][]int64{}, awaited: map[string]bool{}}
+	return &tails{opts: opts, filter: f, events: map[typedAsset][]Event{}, ids: map[typedAsset][]int64{}, awaited: map[typedAsset]bool{}}
 }
 
 // add must get each asset's events in order.
@@ -241,7 +241,7 @@ func (t *tails) add(page []Event) {
 		if slices.Contains(t.opts.CheckpointTypes, e.Type) {
 			delete(t.events, asset)
 			delete(t.ids, asset)
-			delete(t.awaited, e.AssetID)
+			delete(t.awaited, asset)
 		}
 		t.ids[asset] = append(t.ids[asset], e.ID)
 		if t.filter.matches(&e) {

@@ -70,6 +70,7 @@ func assetPages[T any](ctx context.Context, s *Store, query *sqltext.Template, a
 type stream struct {
 	assetID                    string
 	oldest, newest, checkpoint int64
+	checkpointAssetType        string
 
 	// mixed says that an event before the checkpoint has another asset type. It is set only on request.
 	mixed bool
@@ -83,6 +84,7 @@ var streamsSQL = catalog.Add("streams", withAssets+`
 			SELECT e.version FROM {events} AS e WHERE e.asset_id = assets.asset_id AND e.id + 0 <= CAST(:through_id AS BIGINT)
 			ORDER BY e.version DESC LIMIT 1), 0) AS newest,
 		coalesce(k.version, 0) AS checkpoint,
+		coalesce(k.asset_type, '') AS checkpoint_asset_type,
 		{if find_mixed}
 		(
 			SELECT e.version FROM {events} AS e
@@ -99,7 +101,7 @@ var streamsSQL = catalog.Add("streams", withAssets+`
 	WHERE assets.asset_id IS NOT NULL ORDER BY n`)
 
 func readStream(assetID string, r *row.Reader) stream {
-	return stream{assetID: assetID, oldest: r.Int(), newest: r.Int(), checkpoint: r.Int(), mixed: !r.Null()}
+	return stream{assetID: assetID, oldest: r.Int(), newest: r.Int(), checkpoint: r.Int(), checkpointAssetType: r.Text(), mixed: !r.Null()}
 }
 
 // span is an asset's versions from low to high, both included.

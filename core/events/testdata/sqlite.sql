@@ -676,6 +676,7 @@ SELECT assets.asset_id,
 		SELECT e.version FROM daybook_events AS e WHERE e.asset_id = assets.asset_id AND e.id + 0 <= CAST(:through_id AS BIGINT)
 		ORDER BY e.version DESC LIMIT 1), 0) AS newest,
 	coalesce(k.version, 0) AS checkpoint,
+	coalesce(k.asset_type, '') AS checkpoint_asset_type,
 	/* if find_mixed */
 	(
 		SELECT e.version FROM daybook_events AS e

@@ -3,12 +3,10 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/daybook/daybook/driver"
-	"github.com/daybook/daybook/internal/pgwatch"
 )
 
 // InTransaction implements driver.Beginner. work may pause for as long as it
@@ -89,12 +87,7 @@ func (t *openTransaction) watched(send func() error) error {
 	for i, r := range t.requests {
 		statements[i] = r.Statement
 	}
-	call := &pgwatch.Call{PID: t.conn.PID(), Steps: [][]driver.Statement{statements}, Progress: t.progress, Abort: t.abort}
-	t.pool.watchdog.Begin(call)
-	err := send()
-	if t.pool.watchdog.End(call, false) && err != nil {
-		return fmt.Errorf("%w: %w", pgwatch.ErrSilent, err)
-	}
+	err := t.watch(t.pool.watchdog, statements, send)
 	if t.stale {
 		t.statements.distrust()
 		return driver.Mark(err, driver.ErrRetryable)

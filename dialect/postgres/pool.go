@@ -81,7 +81,7 @@ func (p *pool) runOn(ctx context.Context, pooled *pgxpool.Conn, b batch) (result
 		return nil, true, nil
 	}
 
-	call := &pgwatch.Call{PID: s.conn.PID(), Steps: b.steps, Progress: s.progress, Abort: s.abort}
+	call := s.newCall(b.steps...)
 	p.watchdog.Begin(call)
 	err = s.checkAlive(ctx)
 	if err == nil {

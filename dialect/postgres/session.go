@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"sync/atomic"
 
@@ -81,6 +82,22 @@ func (s *session) checkAlive(ctx context.Context) error {
 		return nil
 	}
 	return s.conn.Ping(ctx)
+}
+
+// newCall describes the sending of steps on this session, for a watchdog.
+func (s *session) newCall(steps ...[]driver.Statement) *pgwatch.Call {
+	return &pgwatch.Call{PID: s.conn.PID(), Steps: steps, Progress: s.progress, Abort: s.abort}
+}
+
+// watch calls send, which sends statements within an open transaction. If the watchdog ends it, the error says so.
+func (s *session) watch(watchdog *pgwatch.Watchdog, statements []driver.Statement, send func() error) error {
+	call := s.newCall(statements)
+	watchdog.Begin(call)
+	err := send()
+	if watchdog.End(call, false) && err != nil {
+		return fmt.Errorf("%w: %w", pgwatch.ErrSilent, err)
+	}
+	return err
 }
 
 // abort makes whatever waits on the connection fail. Any goroutine may call it.

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/internal/pgsession"
@@ -46,13 +45,10 @@ func (s *snapshot) Execute(ctx context.Context, statement driver.Statement) (dri
 	return only(s.run(ctx, savepoint, []driver.Statement{statement}))
 }
 
-func (s *snapshot) run(ctx context.Context, f *frame, statements []driver.Statement) ([]driver.Rows, error) {
-	b := batch{frame: f, steps: [][]driver.Statement{statements}}
-	call := &pgwatch.Call{PID: s.session.conn.PID(), Steps: b.steps, Progress: s.session.progress, Abort: s.session.abort}
-	s.watchdog.Begin(call)
-	results, err := s.session.run(ctx, b)
-	if s.watchdog.End(call, false) && err != nil {
-		err = fmt.Errorf("%w: %w", pgwatch.ErrSilent, err)
-	}
+func (s *snapshot) run(ctx context.Context, f *frame, statements []driver.Statement) (results []driver.Rows, err error) {
+	err = s.session.watch(s.watchdog, statements, func() error {
+		results, err = s.session.run(ctx, batch{frame: f, steps: [][]driver.Statement{statements}})
+		return err
+	})
 	return results, err
 }

@@ -19,7 +19,8 @@ func init() {
 		return []workload.Workload{
 			readingAtScale("scale/Get", "`Get`", size, getAnyVersion),
 			readingAtScale("scale/checkpoint read", "One asset from its checkpoint", size, readFromCheckpoint("")),
-			readingAtScale("scale/checkpoint read/typed", "The same, of one asset type", size, readFromCheckpoint("order")),
+			rereadingAtScale(size),
+			readingAtScale("scale/checkpoint read/typed", "One asset from its checkpoint, with its asset type", size, readFromCheckpoint("order")),
 			appendingAtScale(size),
 		}
 	})
@@ -27,19 +28,39 @@ func init() {
 
 func sizeName(size int) string { return workload.FormatCount(float64(size)) + " events" }
 
-// readingAtScale compares one read on a long log with the same on a tenth of it.
+// atScale compares a trial on a long log with the same on a tenth of it.
+func atScale(name, title string, size int, trial workload.LogTrial) workload.Workload {
+	among := func(size int) workload.Contender {
+		h := workload.HistoryOf(size, workload.Streams)
+		return workload.Contender{Name: sizeName(size), Trial: workload.OnSharedLog(h, workload.ForReading, trial)}
+	}
+	return workload.Workload{Name: name, Title: title, Contenders: []workload.Contender{among(size / 10), among(size)}}
+}
+
+// readingAtScale reads any of the streams each time.
 func readingAtScale(name, title string, size int, read func(context.Context, *workload.FilledLog, string) error) workload.Workload {
-	reading := func(ctx context.Context, l *workload.FilledLog, b workload.Budget) (workload.Sample, error) {
+	return atScale(name, title, size, func(ctx context.Context, l *workload.FilledLog, b workload.Budget) (workload.Sample, error) {
 		load := workload.Load{Workers: 1, Do: func(ctx context.Context, _, _ int) error {
 			return read(ctx, l, workload.AssetIDs[rand.N(l.Streams)])
 		}}
 		return load.Measure(ctx, b)
+	})
+}
+
+// rereadingAtScale keeps to a few streams, and reads each once before it measures.
+func rereadingAtScale(size int) workload.Workload {
+	const streams = 32
+	read := readFromCheckpoint("")
+	rereading := func(ctx context.Context, l *workload.FilledLog, b workload.Budget) (workload.Sample, error) {
+		load := workload.Load{Workers: 1, Do: func(ctx context.Context, _, n int) error {
+			return read(ctx, l, workload.AssetIDs[n%streams])
+		}}
+		if _, err := load.Spend(ctx, workload.Budget{Operations: streams}); err != nil {
+			return workload.Sample{}, err
+		}
+		return load.Measure(ctx, b)
 	}
-	among := func(size int) workload.Contender {
-		h := workload.HistoryOf(size, workload.Streams)
-		return workload.Contender{Name: sizeName(size), Trial: workload.OnSharedLog(h, workload.ForReading, reading)}
-	}
-	return workload.Workload{Name: name, Title: title, Contenders: []workload.Contender{among(size / 10), among(size)}}
+	return atScale("scale/checkpoint read/again", "One asset from its checkpoint, read before", size, rereading)
 }
 
 func getAnyVersion(ctx context.Context, l *workload.FilledLog, assetID string) error {

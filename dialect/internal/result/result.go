@@ -5,7 +5,10 @@
 // one above it is shared.
 package result
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const (
 	rowsPerBlock = 128
@@ -39,6 +42,9 @@ func (b *Builder) AddRow(width int) {
 	b.spare = b.spare[width:]
 	if b.above == nil {
 		b.above = b.row
+	}
+	if len(b.rows) == cap(b.rows) {
+		b.rows = slices.Grow(b.rows, len(b.rows)) // Left to append, a long slice grows in much smaller steps.
 	}
 	b.rows = append(b.rows, b.row)
 }

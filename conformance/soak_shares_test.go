@@ -79,6 +79,9 @@ func tryBilling(t *testing.T, backend string, seeds int, seed uint64, done *coun
 	tally := soakBilling(t, newDatabase(t, backend), seed, uint64(seeds))
 	done.charges += tally.Charges
 	done.billingFaults += tally.Faults
+	done.grantsUsed += tally.GrantsUsed
+	done.partRefunds += tally.PartRefunds
+	done.revocations += tally.Revocations
 }
 
 func tryKillingWriters(t *testing.T, backend string, each int, seed uint64, done *counts) {

@@ -69,6 +69,9 @@ func TestSoak(t *testing.T) {
 	if total.operations < int64(scaled(soakOperations)) || total.faults < int64(scaled(soakFaults)) || total.kills < int64(scaled(soakKills)) {
 		t.Errorf("the soak fell short of %d operations, %d faults and %d kills", scaled(soakOperations), scaled(soakFaults), scaled(soakKills))
 	}
+	if min(total.grantsUsed, total.partRefunds, total.revocations) == 0 {
+		t.Errorf("the billing trials left something untried: %+v", total)
+	}
 }
 
 // cutIntoPieces scales the shares, and divides them.
@@ -97,6 +100,8 @@ type counts struct {
 	serverStops, powerCuts   int64
 	charges, billingFaults   int64 // of the billing trial
 	workerTrials, raceRounds int64
+
+	grantsUsed, partRefunds, revocations int64 // in the billing trial
 }
 
 func (c counts) plus(more counts) counts {
@@ -107,6 +112,9 @@ func (c counts) plus(more counts) counts {
 	c.powerCuts += more.powerCuts
 	c.charges += more.charges
 	c.billingFaults += more.billingFaults
+	c.grantsUsed += more.grantsUsed
+	c.partRefunds += more.partRefunds
+	c.revocations += more.revocations
 	c.workerTrials += more.workerTrials
 	c.raceRounds += more.raceRounds
 	return c

@@ -25,10 +25,33 @@ type record struct {
 	provoked     bool // the trial is the cause of the answer's Failure
 	mayBeResent  bool // a fault may have made the store send it twice
 
+	racesCompaction bool // it is a compaction, and overlaps another; set by explain
+
 	settles bool // marks the moment after which no earlier write in doubt can take effect
 }
 
 func (r *record) inDoubt() bool { return errors.Is(r.answer.Failure, core.ErrOutcomeUnknown) }
+
+func (r *record) isCompaction() bool {
+	_, is := r.answer.Value.(events.CompactReport)
+	return is
+}
+
+// overlaps takes a write in doubt to have no end.
+func (r *record) overlaps(other *record) bool {
+	return (r.inDoubt() || other.began <= r.ended) && (other.inDoubt() || r.began <= other.ended)
+}
+
+func markRacingCompactions(history []record) {
+	for i := range history {
+		for j := range i {
+			a, b := &history[i], &history[j]
+			if a.isCompaction() && b.isCompaction() && a.overlaps(b) {
+				a.racesCompaction, b.racesCompaction = true, true
+			}
+		}
+	}
+}
 
 // world is what an order of some of a history's calls leads to.
 type world struct {
@@ -59,17 +82,17 @@ func (w world) after(r *record, graph *stateGraph) (worlds []any) {
 // If no calls will follow, one state is enough, and is found much sooner.
 func explain(states []*model.State, history []record, more bool) ([]*model.State, error) {
 	slices.SortFunc(history, func(a, b record) int { return cmp.Compare(a.began, b.began) })
+	markRacingCompactions(history)
 	const never = math.MaxInt64
 	operations := []porcupine.Operation{{Call: never - 2, Return: never - 1}}
 	for i := range history {
 		r := &history[i]
-		_, isCompaction := r.answer.Value.(events.CompactReport)
 		switch {
 		case r.answer.Failure != nil && !r.provoked:
 			return nil, fmt.Errorf("%s failed though no fault was injected: %w\n%s", r.call.name, r.answer.Failure, describe(history, nil))
 		case r.inDoubt():
 			operations = append(operations, porcupine.Operation{Input: r, Call: r.began, Return: never})
-		case r.answer.Failure == nil || isCompaction:
+		case r.answer.Failure == nil || r.isCompaction():
 			operations = append(operations, porcupine.Operation{Input: r, Call: r.began, Return: r.ended})
 		}
 		// Any other failure says that nothing was written, so the rest must make sense without the call.

@@ -96,7 +96,7 @@ func TestCompactionMayOutliveItsCheckpoint(t *testing.T) {
 	}
 }
 
-func TestCompactionCannotUseACheckpointThatWentInAnEarlierRound(t *testing.T) {
+func TestCompactionCannotUseACheckpointThatWentBeforeItBegan(t *testing.T) {
 	r, _ := stagedRace(t)
 	r.perform(t.Context(), 0, appending("edit", "edit", "draft", "final"))
 	r.perform(t.Context(), 0, compacting("final", events.Position{AssetID: "a", Version: 2}))
@@ -104,7 +104,10 @@ func TestCompactionCannotUseACheckpointThatWentInAnEarlierRound(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantUnexplained(t, states, []record{{call: compacting("draft"), answer: answer{Value: events.CompactReport{Removed: 1}}, began: 1, ended: 2}})
+	last := r.history[1].ended
+	late := record{call: compacting("draft"), answer: answer{Value: events.CompactReport{Removed: 1}}, began: last + 1, ended: last + 2}
+	wantUnexplained(t, states, []record{late})
+	wantUnexplained(t, []*model.State{model.New(start)}, append(r.history, late))
 }
 
 func TestCommitMayBeAReplayOfItselfOnlyAfterAFault(t *testing.T) {
@@ -131,6 +134,17 @@ func TestCommitMayBeAReplayOfItselfOnlyAfterAFault(t *testing.T) {
 	}
 	r.history[0].mayBeResent = false
 	wantUnexplained(t, empty, r.history)
+}
+
+func TestCommitWithAPartWithoutAKeyIsNoReplayOfItself(t *testing.T) {
+	r, _ := stagedRace(t)
+	keyed := retentionInput("a", "edit")
+	keyed.IdempotencyKey = "k"
+	parts := []model.Part{{Append: []events.Input{keyed}}, {Append: []events.Input{retentionInput("b", "edit")}}}
+	r.perform(t.Context(), 0, atStart(call1("Commit", commit, parts).writing()))
+
+	r.history[0].answer, r.history[0].mayBeResent = replayOf(r.history[0].answer), true
+	wantUnexplained(t, []*model.State{model.New(start)}, r.history)
 }
 
 func TestWriteInDoubtTakesEffectOnlyUntilTheNextMark(t *testing.T) {

@@ -60,6 +60,9 @@ func outcomes(state *model.State, r *record) []*model.State {
 	if report, ok := r.answer.Value.(events.CompactReport); ok {
 		// A compaction reads before it removes, so it may stop short. It reports what it removed even if it fails.
 		options, _ := r.call.args[0].(events.CompactOptions)
+		if !r.racesCompaction {
+			state = state.AtRest()
+		}
 		states := state.PartlyCompacted(options)
 		if r.inDoubt() {
 			delete(states, 0)
@@ -74,10 +77,29 @@ func outcomes(state *model.State, r *record) []*model.State {
 	}
 	want := r.call.expect(next)
 	// A write in doubt that changes nothing is the same as one that never ran, so only one of the two is tried.
-	if r.inDoubt() && !next.Equal(state) || r.answer.equal(want) || r.mayBeResent && r.answer.equal(replayOf(want)) {
+	if r.inDoubt() && !next.Equal(state) || r.answer.equal(want) || r.mayBeOwnReplay() && r.answer.equal(replayOf(want)) {
 		return []*model.State{next}
 	}
 	return nil
+}
+
+// mayBeOwnReplay reports whether the call is a commit that may have been sent twice, and
+// whose whole answer can come from its keys.
+func (r *record) mayBeOwnReplay() bool {
+	if !r.mayBeResent || len(r.call.args) == 0 {
+		return false
+	}
+	parts, _ := r.call.args[0].([]model.Part)
+	hasNoKey := func(in events.Input) bool { return in.IdempotencyKey == "" }
+	keyed := false
+	for _, part := range parts {
+		movesMoney := part.Create != nil || part.Move != nil || part.Grant != nil || part.BeginRefund != nil || part.FinishRefund != nil
+		if movesMoney || slices.ContainsFunc(part.Append, hasNoKey) {
+			return false
+		}
+		keyed = keyed || len(part.Append) > 0
+	}
+	return keyed
 }
 
 // replayOf returns the answer of a commit that lost its reply, was sent again, and met its own keys. It has every result.

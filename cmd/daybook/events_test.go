@@ -6,8 +6,10 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/driver"
 )
 
 // withLog returns a cli whose log is a1 b1 a2 a3 b2, of which a2 is a "save".
@@ -62,6 +64,28 @@ func TestFollowPrintsOldAndNewUntilInterrupted(t *testing.T) {
 	interrupt()
 	_, _ = io.Copy(io.Discard, out)
 	(<-ended).expect(t, exitDone)
+}
+
+// hookedWriter calls a function in place of each write.
+type hookedWriter func()
+
+func (w hookedWriter) Write(p []byte) (int, error) {
+	w()
+	return len(p), nil
+}
+
+func TestFollowNoticesARewindWhileItPrintsOldEvents(t *testing.T) {
+	c := withLog(t)
+	db := c.open()
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	c.stdout = hookedWriter(func() {
+		_, err := db.Execute(ctx, driver.Statement{SQL: "UPDATE daybook_events SET created_at = created_at + 1"})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	c.runContext(ctx, "follow").expect(t, exitFailed, "rewound")
 }
 
 func TestTagsAndConsumersHoldCompactionBack(t *testing.T) {

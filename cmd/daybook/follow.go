@@ -45,12 +45,17 @@ to go on later, pass the last event ID printed to --after.`,
 
 // follow buffers the events that are already there, and flushes each later one.
 func follow(ctx context.Context, store *events.Store, opts events.ListOptions, onlyNew bool, p *printer[events.Event]) error {
-	head, err := store.LastID(ctx)
+	live := events.FollowOptions{AfterID: opts.AfterID, AssetID: opts.AssetID, TypePrefix: opts.TypePrefix, Filter: opts.Filter}
+	newest, err := store.ListAll(ctx, events.ListOptions{NewestFirst: true, Limit: 1})
 	if err != nil {
 		return err
 	}
+	if len(newest) > 0 && newest[0].ID >= opts.AfterID {
+		// The fingerprint shows if the log is rewound while the older events are printed.
+		live.AfterID, live.AfterFingerprint = newest[0].ID, newest[0].Fingerprint()
+	}
 	if !onlyNew {
-		opts.BeforeID = head + 1
+		opts.BeforeID = live.AfterID + 1
 		for e, err := range store.Scan(ctx, opts) {
 			if err != nil {
 				return err
@@ -63,7 +68,6 @@ func follow(ctx context.Context, store *events.Store, opts events.ListOptions, o
 			return err
 		}
 	}
-	live := events.FollowOptions{AfterID: max(opts.AfterID, head), AssetID: opts.AssetID, TypePrefix: opts.TypePrefix, Filter: opts.Filter}
 	for e, err := range store.Follow(ctx, live) {
 		if err != nil {
 			return err

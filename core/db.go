@@ -25,6 +25,7 @@ type Options struct {
 
 	// RetryTimeout bounds how long one call goes on retrying transient failures,
 	// if its context does not end first. Default: one minute. Negative: no retries.
+	// A keyed Commit that is sent again after a lost reply gets as long once more.
 	RetryTimeout time.Duration
 
 	// Observer hears of calls, groups, retries and consumers. Default: none, which costs nothing.
@@ -95,7 +96,8 @@ func (db *DB) Transact(ctx context.Context, batch []driver.Statement) (_ []drive
 //
 // Under PostgreSQL's synchronous replication, a commit whose wait was cancelled is
 // visible before the standby has it. Such a read waits for the standby as a write
-// does, and takes about as long. Anywhere else it is an ordinary read.
+// does, and takes about as long. Anywhere else it is an ordinary read. A follower,
+// consumer or worker that runs under the context confirms each page that it reads.
 func WithConfirmedReads(ctx context.Context) context.Context { return engine.WithConfirmedReads(ctx) }
 
 // Dialect returns the database's dialect.

@@ -62,11 +62,19 @@ func (r *round) add(c *call) {
 	}
 }
 
+// reset empties the round, and keeps the room of its maps.
+func (r *round) reset() {
+	r.calls, r.bytes = nil, 0
+	clear(r.assets)
+	clear(r.keys)
+}
+
 // splitIntoRounds puts each call in the first round that has room for it, and does not affect it.
 func splitIntoRounds(calls []*call, maxBytes int) [][]*call {
 	var rounds [][]*call
+	r := round{assets: make(map[string]bool, len(calls)), keys: make(map[assetKey]bool, len(calls))}
 	for len(calls) > 1 {
-		r := round{assets: make(map[string]bool, len(calls)), keys: make(map[assetKey]bool, len(calls))}
+		r.reset()
 		var later []*call
 		for _, c := range calls {
 			fits := len(r.calls) == 0 || r.bytes+c.listBytes <= maxBytes

@@ -31,11 +31,12 @@ func (s *Store) planConditional(w *engine.Write, calls []*call) {
 
 // withAccepted defines the tables judged and accepted, from the arguments of inputList. The
 // second has the rows whose call has no refused row, with their versions, and IDs that follow on from lastID.
+// Of an event's content, only the given columns are bound.
 //
 // The first branch is right for any list. The second spares the usual list a sort and a search.
-func withAccepted(lastID string) string {
+func withAccepted(lastID, content string) string {
 	return `
-		WITH judged AS (` + judge(conditionColumns+`, call_no BIGINT, digest TEXT, `+contentColumnsAfterAsset) + `
+		WITH judged AS (` + judge(conditionColumns+`, call_no BIGINT, digest TEXT, `+content) + `
 		), accepted AS (
 			{if related}
 			SELECT judged.*,
@@ -87,7 +88,7 @@ const (
 // PostgreSQL: the head moves past the whole round, which takes the lock. One more
 // statement then judges, stores, and gives back the IDs of what it refused.
 // Its rows are refusals, and positions that start with two NULLs.
-var judgeAndStoreSQL = catalog.Add("append: judge and store", withAccepted(headID+` - CAST(:count AS BIGINT)`)+`,
+var judgeAndStoreSQL = catalog.Add("append: judge and store", withAccepted(headID+` - CAST(:count AS BIGINT)`, contentColumnsAfterAsset)+`,
 		stored AS (`+storeAcceptedEvents+`),
 		{if keyed}stored_keys AS (`+storeAcceptedKeys+`),{end}
 		unused_ids AS (
@@ -117,12 +118,15 @@ func (s *Store) planRoundAsOneStatement(w *engine.Write, calls []*call) {
 // D1, where each statement is dear and can write only one table: each applies the
 // rule again. Keys go before events, since storing an event changes its asset's version.
 var (
-	storeAcceptedKeysSQL   = catalog.Add("append: store accepted keys", withAccepted(headID)+storeAcceptedKeys).Only("not WritableCTEs")
-	storeAcceptedEventsSQL = catalog.Add("append: store accepted events", withAccepted(headID)+storeAcceptedEvents).Only("not WritableCTEs")
+	storeAcceptedKeysSQL = catalog.Add("append: store accepted keys",
+		withAccepted(headID, keyContentColumns)+storeAcceptedKeys).Only("not WritableCTEs")
+
+	storeAcceptedEventsSQL = catalog.Add("append: store accepted events",
+		withAccepted(headID, contentColumnsAfterAsset)+storeAcceptedEvents).Only("not WritableCTEs")
 
 	catchUpHeadSQL = catalog.Add("append: catch the head up", `
 		UPDATE {event_log} SET last_id = (SELECT max(id) FROM {events})
-		WHERE last_id < (SELECT max(id) FROM {events})`).Only("not WritableCTEs")
+		WHERE last_id < (SELECT max(id) FROM {events})`)
 )
 
 func (s *Store) planRoundInSteps(w *engine.Write, calls []*call) {

@@ -46,8 +46,8 @@ func newestVersion(assetID string) string {
 
 // judge returns a query for the given columns of :input, beside the facts that isRefused needs.
 //
-// A key whose event ID is beyond the log's newest does not count. D1's plan writes
-// keys before their events, and has just stored that one for this very input.
+// D1's plan writes keys before their events. So there a key whose event ID is beyond
+// the log's newest does not count: it has just been stored for this very input.
 func judge(columns string) string {
 	return `
 			SELECT input.*, ` + newestVersion("input.asset_id") + ` AS actual, {if keyed}(

@@ -37,6 +37,8 @@ var contentColumnNames = []string{"created_at", "size", "asset_id", "asset_type"
 const (
 	insertIntoKeys = `INSERT INTO {event_keys} (idempotency_key, digest, asset_id, event_id, version, created_at, actor_type, actor_name, metadata)`
 	keyValues      = `asset_id, id, version, created_at, actor_type, actor_name, metadata`
+
+	keyContentColumns = `created_at BIGINT, actor_type TEXT, actor_name TEXT, metadata TEXT`
 )
 
 var (

@@ -20,8 +20,6 @@ import (
 // So only the DELETE asks. The head's count gains the listed events that are
 // stored before it, and loses those that are still stored after it.
 var (
-	headBeforeStepSQL = catalog.Add("compact: read the head", `SELECT last_id, removed FROM {event_log}`)
-
 	countListedSQL = catalog.Add("compact: count the listed events", `
 		UPDATE {event_log} SET removed = removed + CAST(:sign AS BIGINT) * (
 			SELECT count(*) FROM :ids(id BIGINT) AS listed CROSS JOIN {events} AS e WHERE e.id = listed.id)
@@ -68,7 +66,7 @@ func (c *compaction) step(ctx context.Context, ids []int64) (int64, error) {
 			removed = after.Int() - before.Int()
 			return errors.Join(before.Err(), after.Err())
 		},
-			s.bind(headBeforeStepSQL, nil),
+			s.bind(readHeadSQL, nil),
 			s.bind(countListedSQL, sqltext.Args{"ids": list, "sign": 1}),
 			s.bind(deleteListedSQL, sqltext.Args{"ids": list, "ignore_consumers": c.opts.IgnoreConsumers, "workers": hasWorkers}),
 			s.bind(countListedSQL, sqltext.Args{"ids": list, "sign": -1}))

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -117,21 +118,28 @@ func (d *draft) setMetadata(metadata map[string]string) error {
 	if len(metadata) == 0 {
 		return nil
 	}
-	size := 0
-	for key, value := range metadata {
-		size += len(key) + len(value)
-		for _, text := range [...]string{key, value} {
-			if err := check.Text("metadata", text, check.MaxTextBytes); err != nil {
-				return err
-			}
-		}
-		if err := check.Size("metadata", size, check.MaxTextBytes); err != nil {
-			return err
-		}
+	if err := checkMetadata("metadata", metadata); err != nil {
+		return err
 	}
 	encoded, err := check.JSON("metadata", metadata)
 	d.event.Metadata, d.metadata = maps.Clone(metadata), string(encoded)
 	return err
+}
+
+func checkMetadata(field string, metadata map[string]string) error {
+	size := 0
+	for key, value := range metadata {
+		size += len(key) + len(value)
+		err := cmp.Or(
+			check.Text(field, key, check.MaxTextBytes),
+			check.Text(field, value, check.MaxTextBytes),
+			check.Size(field, size, check.MaxTextBytes),
+		)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // contentDigest is stored with a key, so it must never change. No name holds a NUL, which makes it unambiguous.

@@ -45,7 +45,7 @@ func (f *Filter) check() error {
 		check.OptionalName("Filter.AssetPrefix", f.AssetPrefix),
 		f.checkTimes(),
 		f.checkActor(),
-		f.checkMetadata(),
+		checkMetadata("Filter.Metadata", f.Metadata),
 	)
 }
 
@@ -76,23 +76,6 @@ func (f *Filter) checkActor() error {
 	}
 	if err := f.Actor.check(); err != nil {
 		return fmt.Errorf("Filter.Actor: %w", err)
-	}
-	return nil
-}
-
-func (f *Filter) checkMetadata() error {
-	const field = "Filter.Metadata"
-	size := 0
-	for key, value := range f.Metadata {
-		size += len(key) + len(value)
-		err := cmp.Or(
-			check.Size(field, size, check.MaxTextBytes),
-			check.Text(field, key, check.MaxTextBytes),
-			check.Text(field, value, check.MaxTextBytes),
-		)
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }

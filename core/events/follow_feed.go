@@ -58,6 +58,10 @@ type feedRequest struct {
 	behind   bool  // there is more to read, even without news
 	seenNews int64 // the count from before the follower's last read
 	reply    chan feedReply
+
+	// confirmed says that the follower's reads wait for the standby. It is only woken,
+	// and reads by itself, so that a stalled standby holds up no other follower.
+	confirmed bool
 }
 
 type feedReply struct {
@@ -135,10 +139,11 @@ func (f *feed) signal() {
 }
 
 // request asks for the page after t's cursor, once there may be one.
-func (f *feed) request(t *tail, seenNews int64) *feedRequest {
+func (f *feed) request(ctx context.Context, t *tail, seenNews int64) *feedRequest {
 	r := &feedRequest{
 		filter: &t.pager.filter, cursor: t.cursor, marks: t.marks, pageRows: t.pager.maxRows,
 		behind: !t.caughtUp, seenNews: seenNews, reply: make(chan feedReply, 1),
+		confirmed: f.store.engine.ConfirmsReads(ctx),
 	}
 	f.mu.Lock()
 	f.requests[r] = true
@@ -195,7 +200,7 @@ func (f *feed) takeDue() (due []*feedRequest, seenNews int64) {
 			continue
 		}
 		delete(f.requests, r)
-		if farthest-r.cursor > maxSharedLag {
+		if r.confirmed || farthest-r.cursor > maxSharedLag {
 			r.reply <- feedReply{}
 		} else {
 			due = append(due, r)

@@ -103,7 +103,7 @@ func (w *waiter) awaitNews(ctx context.Context, t *tail) error {
 	if w.feed == nil {
 		ticks = time.After(cmp.Or(w.interval, w.store.engine.Dialect().PollInterval))
 	} else {
-		request := w.feed.request(t, w.seenNews)
+		request := w.feed.request(ctx, t, w.seenNews)
 		defer w.feed.withdraw(request)
 		replies = request.reply
 	}

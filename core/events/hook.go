@@ -25,10 +25,6 @@ var (
 			asset_id, asset_type, event_type, :actor_type, :source, NULL, data
 		FROM (`+otherStoresQuery+`) AS input
 		RETURNING id, version, created_at, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data`)
-
-	followSelectedSQL = catalog.Add("hook: catch the head up", `
-		UPDATE {event_log} SET last_id = (SELECT max(id) FROM {events})
-		WHERE last_id < (SELECT max(id) FROM {events})`)
 )
 
 func init() {
@@ -67,5 +63,5 @@ func (h hook) Append(w *engine.Write, source string, query driver.Statement, own
 			s.wakeFollowers()
 		}
 		return err
-	}, insert, s.bind(followSelectedSQL, nil))
+	}, insert, s.bind(catchUpHeadSQL, nil))
 }

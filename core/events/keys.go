@@ -8,7 +8,6 @@ import (
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/internal/check"
-	"github.com/daybook/daybook/core/internal/row"
 )
 
 // GetByKey returns the event that was appended to an asset under an idempotency
@@ -25,11 +24,7 @@ func (s *Store) GetByKey(ctx context.Context, assetID, key string) (_ Event, err
 	}
 	// A stored key is what the rule would refuse an input for.
 	probe := &draft{event: Event{AssetID: assetID}, expected: noVersion, key: key}
-	rows, err := s.selectRows(core.WithConfirmedReads(ctx), refusalsSQL, conditionList([]*draft{probe}))
-	if err != nil {
-		return Event{}, err
-	}
-	refusals, err := row.All(rows, readRefusal)
+	refusals, err := selectAll(core.WithConfirmedReads(ctx), s, refusalsSQL, conditionList([]*draft{probe}), readRefusal)
 	if err != nil || len(refusals) == 0 {
 		return Event{}, cmp.Or(err, fmt.Errorf("%w: key %q of asset %q", ErrNotFound, key, assetID))
 	}

@@ -98,6 +98,7 @@ func (p *pager) readWindow(ctx context.Context) ([][]any, error) {
 	case withheld >= 0:
 		page, exhausted = page[:withheld], false
 		p.rows = max(limit/8, 1)
+		p.maxRows = min(p.maxRows, maxPageRows) // A replay's longer pages would only be cut again.
 	case p.rows < p.maxRows && fitShare(page, 2*p.rows):
 		p.rows = min(2*p.rows, p.maxRows)
 	}
@@ -110,15 +111,16 @@ func (p *pager) readWindow(ctx context.Context) ([][]any, error) {
 	return page, nil
 }
 
-// These take rows of pageColumns, which ends with the data.
+// These take rows of pageColumns, which ends with the metadata and the data.
 
 func isWithheld(values []any) bool { return len(values) > 0 && values[len(values)-1] == nil }
 
 // fitShare reports whether each payload would fit in a page of so many rows.
 func fitShare(page [][]any, rows int) bool {
 	return !slices.ContainsFunc(page, func(values []any) bool {
-		r := row.Read(values[max(len(values)-1, 0):])
-		return int64(len(r.Text())) > shareOfPage(rows)
+		r := row.Read(values[max(len(values)-2, 0):])
+		size := len(r.OptionalText()) + len(r.Text())
+		return int64(size) > shareOfPage(rows)
 	})
 }
 

@@ -102,13 +102,17 @@ func (p *pager) place() place { return place{p.idRange, p.limit} }
 
 func (r *replay) nextRows(ctx context.Context) ([][]any, error) {
 	s := r.pager.store
-	// Many reads end within a page. The caller's transaction has one connection, which the loop's body may need.
-	if !r.started || s.engine.InTx() || s.engine.Paced() {
-		r.started = true
+	// The caller's transaction has one connection, which the loop's body may need.
+	if s.engine.InTx() || s.engine.Paced() {
 		return r.pager.nextRows(ctx)
 	}
-
-	r.pager.maxRows = maxReplayRows
+	// Many reads end within a page, so the first is an ordinary one.
+	if !r.started {
+		r.started = true
+		rows, err := r.pager.nextRows(ctx)
+		r.pager.maxRows = maxReplayRows
+		return rows, err
+	}
 
 	h, err := s.readHead(ctx)
 	if err != nil {

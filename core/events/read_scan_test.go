@@ -2,6 +2,7 @@ package events_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -80,4 +81,19 @@ func TestScanFetchesAheadYetSeesWhatItsLoopChanges(t *testing.T) {
 			t.Errorf("Scan gave %d events, want the %d that exist", len(ids), len(want))
 		}
 	})
+}
+
+func TestScanThrowsAwayFewRowsForTheirSize(t *testing.T) {
+	const size = 12 * pageRows
+	r := newReadRig(t)
+	s := r.open("")
+	in := anEvent("a", "x")
+	in.Metadata = map[string]string{"note": strings.Repeat("x", 2100)} // too much for the longest page
+	r.add(s, size, in)
+
+	before := r.rows.Load()
+	scanned := len(r.scanIDs(s, events.ListOptions{}, nil))
+	if read := r.rows.Load() - before; scanned != size || read > size+pageRows {
+		t.Errorf("%d rows were read for %d events, want about %d", read, scanned, size)
+	}
 }

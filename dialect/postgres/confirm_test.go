@@ -11,8 +11,11 @@ import (
 	"github.com/daybook/daybook/core/billing/billingtest"
 	"github.com/daybook/daybook/core/events"
 	"github.com/daybook/daybook/core/ledger"
+	"github.com/daybook/daybook/driver"
 	"github.com/daybook/daybook/internal/testrig/pgtest"
 )
+
+const awaitingStandby = `FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
 
 // service is one process's stores.
 type service struct {
@@ -103,8 +106,7 @@ func TestNoAnswerSaysStoredBeforeTheStandbyHasIt(t *testing.T) {
 			answer := make(chan error, 1)
 			go func() { answer <- c.call(ctx, careful) }()
 
-			const waiting = `FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
-			for value(t, admin, `SELECT count(*) `+waiting) == int64(0) {
+			for value(t, admin, `SELECT count(*) `+awaitingStandby) == int64(0) {
 				select {
 				case err := <-answer:
 					t.Fatalf("it did not wait for the standby, and answered %v", err)
@@ -117,10 +119,47 @@ func TestNoAnswerSaysStoredBeforeTheStandbyHasIt(t *testing.T) {
 			if !errors.Is(err, context.Canceled) || errors.As(err, &refused) {
 				t.Errorf("got %v", err)
 			}
-			await(t, admin, `SELECT count(pg_terminate_backend(pid)) = 0 `+waiting)
+			await(t, admin, `SELECT count(pg_terminate_backend(pid)) = 0 `+awaitingStandby)
 		})
 	}
 	if calls := careful.rail.Calls(); len(calls) > 0 {
 		t.Errorf("the provider was told: %v", calls)
+	}
+}
+
+// Followers that have caught up share their reads, but one whose reads are confirmed must not.
+func TestAConfirmedFollowerWaitsForTheStandbyAndHoldsUpNoOther(t *testing.T) {
+	server := pgtest.Local(t, pgtest.Options{})
+	store, admin := openStore(t, server.URL), open(t, server.URL)
+	hasty := openStore(t, server.URL+"&synchronous_commit=local")
+	confirmed := followUnder(core.WithConfirmedReads(t.Context()), t, store, 0)
+	ordinary := follow(t, store, 0)
+	first := appendOne(t, hasty)
+	want(t, "without a standby, the confirmed follower's event", receive(t, confirmed), first)
+	want(t, "the ordinary follower's first event", receive(t, ordinary), first)
+
+	value(t, admin, "ALTER SYSTEM SET synchronous_standby_names = 'absent'")
+	value(t, admin, "SELECT pg_reload_conf()")
+	awaitSynchronousCommits(t, server.URL, admin)
+	unreplicated := appendOne(t, hasty)
+	want(t, "the ordinary follower's next event", receive(t, ordinary), unreplicated)
+	await(t, admin, "SELECT count(*) = 1 "+awaitingStandby)
+	want(t, "events that the confirmed follower got meanwhile", len(confirmed), 0)
+
+	value(t, admin, "ALTER SYSTEM RESET synchronous_standby_names")
+	value(t, admin, "SELECT pg_reload_conf()")
+	want(t, "once the wait is over, the confirmed follower's event", receive(t, confirmed), unreplicated)
+}
+
+// awaitSynchronousCommits returns once a commit waits for the standby, which begins a little after a reload.
+func awaitSynchronousCommits(t *testing.T, url string, admin driver.Executor) {
+	t.Helper()
+	for waited := false; !waited; {
+		ended := make(chan error, 1)
+		go func() { ended <- pgtest.Exec(t.Context(), url, "SELECT pg_logical_emit_message(true, 'test', '')") }()
+		for len(ended) == 0 {
+			waited = waited || value(t, admin, "SELECT count(pg_cancel_backend(pid)) > 0 "+awaitingStandby) == true
+		}
+		ok(t, <-ended)
 	}
 }

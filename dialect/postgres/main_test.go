@@ -161,10 +161,14 @@ func receive[T any](t *testing.T, from <-chan T) T {
 
 // follow sends each ID that a follower sees, or its error.
 func follow(t *testing.T, store *events.Store, poll time.Duration) <-chan any {
+	return followUnder(t.Context(), t, store, poll)
+}
+
+func followUnder(ctx context.Context, t *testing.T, store *events.Store, poll time.Duration) <-chan any {
 	seen, done := make(chan any, 1000), make(chan struct{})
 	go func() {
 		defer close(done)
-		for e, err := range store.Follow(t.Context(), events.FollowOptions{PollInterval: poll}) {
+		for e, err := range store.Follow(ctx, events.FollowOptions{PollInterval: poll}) {
 			if err != nil {
 				seen <- err
 				return

@@ -1,6 +1,10 @@
 -- append: advance the head
 UPDATE daybook_event_log SET last_id = last_id + CAST(:count AS BIGINT);
 
+-- append: catch the head up
+UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events)
+WHERE last_id < (SELECT max(id) FROM daybook_events);
+
 -- append: guard against a refusal
 SELECT CAST(n AS TEXT) || ':' || CAST(actual AS TEXT) FROM (
 	SELECT input.*, coalesce((
@@ -145,9 +149,6 @@ RETURNING removed;
 SELECT 1 FROM daybook_event_backlog AS b WHERE b.asset_id = c.asset_id AND b.version <= c.version
 	AND (b.error IS NOT NULL OR b.event_id <= (SELECT after_id FROM daybook_event_consumers WHERE name = b.worker))
 LIMIT 1) IS NOT NULL /* end */);
-
--- compact: read the head
-SELECT last_id, removed FROM daybook_event_log;
 
 -- compact: search a window
 WITH windows AS MATERIALIZED (
@@ -439,10 +440,6 @@ WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
 		) /* end */)
 	THEN 1 ELSE 0 END <> 0 /* end */)
 ORDER BY e.id LIMIT 1;
-
--- hook: catch the head up
-UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events)
-WHERE last_id < (SELECT max(id) FROM daybook_events);
 
 -- hook: store what a query yields
 INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)

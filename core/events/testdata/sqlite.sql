@@ -122,7 +122,7 @@ WITH judged AS (
 		SELECT k.event_id FROM daybook_event_keys AS k
 		WHERE k.asset_id = input.asset_id AND k.idempotency_key = input.idempotency_key
 			 AND k.event_id <= (SELECT last_id FROM daybook_event_log) )/* else */CAST(NULL AS BIGINT)/* end */ AS original_id
-	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS size, value ->> 8 AS asset_type, value ->> 9 AS event_type, value ->> 10 AS actor_type, value ->> 11 AS actor_name, value ->> 12 AS metadata, value ->> 13 AS data FROM json_each(:input)) AS input
+	FROM (SELECT value ->> 0 AS n, value ->> 1 AS expected, value ->> 2 AS idempotency_key, value ->> 3 AS asset_id, value ->> 4 AS call_no, value ->> 5 AS digest, value ->> 6 AS created_at, value ->> 7 AS actor_type, value ->> 8 AS actor_name, value ->> 9 AS metadata FROM json_each(:input)) AS input
 ), accepted AS (
 	/* if related */
 	SELECT judged.*,
@@ -205,9 +205,6 @@ RETURNING removed;
 SELECT 1 FROM daybook_event_backlog AS b WHERE b.asset_id = c.asset_id AND b.version <= c.version
 	AND (b.error IS NOT NULL OR b.event_id <= (SELECT after_id FROM daybook_event_consumers WHERE name = b.worker))
 LIMIT 1) IS NOT NULL /* end */);
-
--- compact: read the head
-SELECT last_id, removed FROM daybook_event_log;
 
 -- compact: search a window
 WITH windows AS MATERIALIZED (
@@ -499,10 +496,6 @@ WHERE e.id > CAST(:afterID AS BIGINT) AND (1 = 1
 		) /* end */)
 	THEN 1 ELSE 0 END <> 0 /* end */)
 ORDER BY e.id LIMIT 1;
-
--- hook: catch the head up
-UPDATE daybook_event_log SET last_id = (SELECT max(id) FROM daybook_events)
-WHERE last_id < (SELECT max(id) FROM daybook_events);
 
 -- hook: store what a query yields
 INSERT INTO daybook_events (id, version, created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data)

@@ -23,8 +23,9 @@ func WithConfirmedReads(ctx context.Context) context.Context {
 	return context.WithValue(ctx, confirmedReadsKey{}, true)
 }
 
-func (e *Engine) mustConfirm(ctx context.Context, s driver.Statement) bool {
-	return s.ReadOnly && e.dialect.Confirm != "" && !e.inTx && ctx.Value(confirmedReadsKey{}) != nil
+// ConfirmsReads reports whether reads under ctx wait for the standby.
+func (e *Engine) ConfirmsReads(ctx context.Context) bool {
+	return e.dialect.Confirm != "" && !e.inTx && ctx.Value(confirmedReadsKey{}) != nil
 }
 
 // readConfirmed makes one attempt at a read that is in the Conn's style already.

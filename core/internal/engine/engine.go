@@ -160,7 +160,7 @@ func (e *Engine) Execute(ctx context.Context, s driver.Statement) (driver.Rows, 
 		return driver.Rows{}, err
 	}
 	s.SQL = e.rebind(s.SQL)
-	if e.mustConfirm(ctx, s) {
+	if s.ReadOnly && e.ConfirmsReads(ctx) {
 		return retrying(ctx, e, true, func() (driver.Rows, error) { return e.readConfirmed(ctx, s) })
 	}
 	return retrying(ctx, e, s.ReadOnly, func() (driver.Rows, error) { return e.conn.Execute(ctx, s) })

@@ -84,9 +84,6 @@ func (w *Write) RunAlone() { w.runsAlone = true }
 // Locks reports whether the write locks name.
 func (w *Write) Locks(name string) bool { return slices.Contains(w.names, name) }
 
-// Empty reports whether no statement has been added.
-func (w *Write) Empty() bool { return len(w.statements) == 0 }
-
 // Add appends statements. After the commit, decode (which may be nil) gets one
 // Rows for each, in commit order among the writes that lock a log; it must not
 // block. It keeps a refusal for its caller to find, and returns an error only

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -17,18 +18,25 @@ var (
 	userPasswordPattern = regexp.MustCompile(`(?s)^(\w+:/*[^:/@]*):.*@`)
 	passwordKeyPattern  = regexp.MustCompile(`(?is)[?&]?\w*password.*`)
 
+	errStrayAt  = errors.New("the URL has a stray @; percent-encode @ and / in its user, password and database as %40 and %2F")
 	errPassword = errors.New("the URL cannot be read at or after its password; percent-encode characters such as @ / ? & % there")
 )
 
 // parseURL never repeats a password, even one in a malformed URL, where pgx can only guess at it.
 func parseURL(url string) (*pgxpool.Config, error) {
 	if strayAtPattern.MatchString(url) {
-		return nil, errors.New("the URL has a stray @; percent-encode @ and / in its user, password and database as %40 and %2F")
+		return nil, errStrayAt
 	}
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		_, err = pgxpool.ParseConfig(passwordKeyPattern.ReplaceAllString(userPasswordPattern.ReplaceAllString(url, "$1@"), ""))
 		return nil, cmp.Or(err, errPassword)
+	}
+	// The tail of a password can also be taken for a parameter's name, which the server repeats when it refuses it.
+	for name := range config.ConnConfig.RuntimeParams {
+		if strings.Contains(name, "@") {
+			return nil, errStrayAt
+		}
 	}
 	// Otherwise the server takes Go's strings to be in the database's encoding.
 	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"

@@ -28,7 +28,7 @@ func visible(url string) string {
 
 // FuzzURLHidesPassword puts any text in the middle of a password, without the encoding that it needs.
 func FuzzURLHidesPassword(f *testing.F) {
-	for _, middle := range []string{"", "@", "/", "?", "#", ":", "%", "%zz", " ", "'", "\n", "@x/", "/x@", "?x=", "@x?", "/x?y=", "@x?y=", "@x/y?z=", "[", ",", "\x00"} {
+	for _, middle := range []string{"", "@", "/", "?", "#", ":", "%", "%zz", " ", "'", "\n", "@x/", "/x@", "?x=", "@x?", "/x?y=", "@x?y=", "@x/y?z=", "@/?", "@x/y?z=1&", "[", ",", "\x00"} {
 		f.Add(middle)
 	}
 	f.Fuzz(func(t *testing.T, middle string) {

@@ -143,7 +143,7 @@ func TestAConfirmedFollowerWaitsForTheStandbyAndHoldsUpNoOther(t *testing.T) {
 	awaitSynchronousCommits(t, server.URL, admin)
 	unreplicated := appendOne(t, hasty)
 	want(t, "the ordinary follower's next event", receive(t, ordinary), unreplicated)
-	await(t, admin, "SELECT count(*) = 1 "+awaitingStandby)
+	await(t, admin, "SELECT count(*) > 0 "+awaitingStandby)
 	want(t, "events that the confirmed follower got meanwhile", len(confirmed), 0)
 
 	value(t, admin, "ALTER SYSTEM RESET synchronous_standby_names")
@@ -154,12 +154,15 @@ func TestAConfirmedFollowerWaitsForTheStandbyAndHoldsUpNoOther(t *testing.T) {
 // awaitSynchronousCommits returns once a commit waits for the standby, which begins a little after a reload.
 func awaitSynchronousCommits(t *testing.T, url string, admin driver.Executor) {
 	t.Helper()
+	// Other sessions may be waiting too, so the probe is picked out by its text.
+	const probe = "SELECT pg_logical_emit_message(true, 'probe', '')"
+	const cancelProbe = "SELECT count(pg_cancel_backend(pid)) > 0 " + awaitingStandby + " AND query LIKE '%probe%'"
 	for waited := false; !waited; {
 		ended := make(chan error, 1)
-		go func() { ended <- pgtest.Exec(t.Context(), url, "SELECT pg_logical_emit_message(true, 'test', '')") }()
-		for len(ended) == 0 {
-			waited = waited || value(t, admin, "SELECT count(pg_cancel_backend(pid)) > 0 "+awaitingStandby) == true
+		go func() { ended <- pgtest.Exec(t.Context(), url, probe) }()
+		for !waited && len(ended) == 0 {
+			waited = value(t, admin, cancelProbe) == true
 		}
-		ok(t, <-ended)
+		ok(t, receive(t, ended))
 	}
 }

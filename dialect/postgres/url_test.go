@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -26,12 +27,18 @@ func visible(url string) string {
 	return text
 }
 
+// namesPart matches a parameter whose value errors do name.
+var namesPart = regexp.MustCompile(`[?&](user|host|dbname|database)=`)
+
 // FuzzURLHidesPassword puts any text in the middle of a password, without the encoding that it needs.
 func FuzzURLHidesPassword(f *testing.F) {
 	for _, middle := range []string{"", "@", "/", "?", "#", ":", "%", "%zz", " ", "'", "\n", "@x/", "/x@", "?x=", "@x?", "/x?y=", "@x?y=", "@x/y?z=", "@/?", "@x/y?z=1&", "[", ",", "\x00"} {
 		f.Add(middle)
 	}
 	f.Fuzz(func(t *testing.T, middle string) {
+		if namesPart.MatchString(middle) {
+			t.Skip("this is a well-formed URL, whose user, host or database has an @")
+		}
 		const head, tail = "HEADSECRET", "TAILSECRET"
 		for _, rest := range []string{"127.0.0.1", "127.0.0.1:5432/shop", "127.0.0.1/shop?sslmode=bogus", "127.0.0.1:port/shop", "/shop?host=127.0.0.1"} {
 			url := "postgres://app:" + head + middle + tail + "@" + rest

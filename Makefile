@@ -7,10 +7,13 @@ BROWSER_PACKAGES := $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build
 GOTEST := go test -race -timeout 45m
 
 # The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the others
-# would add minutes to every first build, and show nothing about Daybook.
+# would add minutes to every first build, and show nothing about Daybook. Only the translated code
+# is left out: a driver built without -race would supply the program's one copy of sync.Map's
+# generic code, and the detector, blind to its locks, would report races that do not exist.
+ENGINES := github.com/ncruces/go-sqlite3-wasm/... modernc.org/sqlite/lib modernc.org/libc/...
 CHECKS := quick test test-packages test-matrix lint precompile
 $(CHECKS): export CGO_CFLAGS := -O0
-$(CHECKS): export GOFLAGS := $(GOFLAGS) -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false -gcflags=modernc.org/...=-race=false
+$(CHECKS): export GOFLAGS := $(GOFLAGS) $(ENGINES:%=-gcflags=%=-race=false)
 
 .PHONY: $(CHECKS) soak soak-trials fuzz bench cluster
 
@@ -28,8 +31,7 @@ test-packages:
 	@set -e; for module in $(filter-out ./$(MATRIX),$(MODULES)); do (set -x; cd $$module; $(GOTEST) ./...); done
 
 # With no package named, go test shows the output of a run that passes.
-# The matrix runs without -race: linked with all three SQLite engines, which are not instrumented, it draws
-# reports about the standard library's own caches. The dialects' tests run the same suite with -race.
+# The matrix runs without -race, to save time. The dialects' tests run the same suite with it.
 test-matrix:
 	cd $(MATRIX) && go test -timeout 45m $(MATRIX_FLAGS)
 

@@ -2,10 +2,8 @@ package stripe_test
 
 import (
 	"context"
-	"log"
-	"os"
-
-	stripego "github.com/stripe/stripe-go/v85"
+	"fmt"
+	"time"
 
 	"github.com/daybook/daybook/contrib/stripe"
 	"github.com/daybook/daybook/core"
@@ -13,15 +11,21 @@ import (
 	"github.com/daybook/daybook/core/ledger"
 )
 
-// This example would call Stripe, so the tests only compile it.
 func Example() {
+	// These lines stand in for Stripe, where a customer's card has a hold of 5 USD.
+	// A service makes its client with NewClient of stripe-go, and gets both IDs from its checkout.
+	provider := newFake()
+	server := provider.start()
+	defer server.Close()
+	client := clientFor(server)
+	paymentIntentID, customerID := provider.authorize(500, "usd", time.Now().Add(week)), customer
+
 	ctx := context.Background()
-	db := must(core.Open(ctx, "sqlite:ledger.db", core.Options{}))
+	db := must(core.Open(ctx, "memory:", core.Options{}))
 	defer db.Close()
 	books := must(ledger.Open(ctx, db, ledger.Options{}))
-	paymentIntentID, customerID := "pi_123", "cus_123"
 
-	rail := must(stripe.New("stripe", stripego.NewClient(os.Getenv("STRIPE_API_KEY"))))
+	rail := must(stripe.New("stripe", client))
 	biller := must(billing.New(books, billing.Options{Rails: map[string]billing.Rail{"stripe": rail}}))
 
 	proof := must(rail.Verify(ctx, paymentIntentID, customerID))
@@ -29,5 +33,6 @@ func Example() {
 	charge := must(biller.Serve(ctx, request, func(ctx context.Context, work *billing.Work) error {
 		return work.Complete(ctx, billing.Completion{Amount: new(must(ledger.ParseMoney("1.234567 USD")))})
 	}))
-	log.Print(charge.Amount) // 1.24 USD, and the rest of the hold is freed
+	fmt.Println(charge.Amount) // The rest of the hold is freed.
+	// Output: 1.24 USD
 }

@@ -83,7 +83,7 @@ type fake struct {
 	refundStatus string   // of new refunds
 	lastID       int
 
-	// watch is given each request first, and may refuse it.
+	// watch, if set, is given each request first, and may refuse it.
 	watch func(*http.Request) bool
 }
 
@@ -129,7 +129,7 @@ func (f *fake) handler() http.Handler {
 		"GET /v1/refunds":                       listRefunds,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if !f.watch(r) {
+			if f.watch != nil && !f.watch(r) {
 				http.Error(w, "refused by the test", http.StatusTeapot)
 				return
 			}

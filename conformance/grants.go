@@ -18,6 +18,7 @@ func init() {
 		testCase{"judges apart two charges between which a grant lapses", groupSpansLapse},
 		testCase{"is never overspent by two processes", racesForGrants},
 		testCase{"counts an overdrawn grant as a debt", overdrawnGrantIsOwed},
+		testCase{"counts the largest amounts exactly", countsLargeGrantsExactly},
 		testCase{"joins a commit", commitsGrants},
 	)
 	topic("revocation",
@@ -104,6 +105,23 @@ func drawsInOrderOfExpiry(t *fixture) {
 	t.wantRefused(b.tryHold(charge("rest", "a", usd(16))), ledger.StatusInsufficient)
 	b.hold(charge("rest", "a", usd(15)))
 	b.wantUsed("a", map[string]int64{"day": 0, "month": 0, "top-up": 5})
+	t.ok(b.Verify(t.ctx))
+}
+
+// The hold and what it settles at add up to more than 2^63-1, and no float64 holds either.
+func countsLargeGrantsExactly(t *fixture) {
+	const held, paid = 3<<61 + 3, 3<<61 + 1
+	b := t.books()
+	b.open(capped("a", usd(0)))
+	b.grant(grant("g", "a", usd(mostMicros), 0))
+	c := b.hold(charge("c", "a", usd(held)))
+	c = b.move(costing(usd(paid), moving(b.walk(c, "settling"), "settled")))
+	b.wantUsed("a", map[string]int64{"g": paid})
+	b.wantAvailable("a", usd(mostMicros-paid))
+
+	b.walk(c, "refund_pending", "refunded")
+	b.wantUsed("a", map[string]int64{"g": 0})
+	b.wantAvailable("a", usd(mostMicros))
 	t.ok(b.Verify(t.ctx))
 }
 

@@ -41,13 +41,14 @@ var drawSQL = catalog.Add("draw on grants", `
 var shareSQL = `CASE WHEN ` + isReservedSQL + ` THEN c.reserved_micros WHEN ` + isConsumedSQL + ` THEN c.amount_micros ELSE 0 END`
 
 // useChangesSQL is how much more of each of their draws the stamped charges use, now that their shares have moved.
+// A charge's two changes never have the same sign. They are added first, since either alone can take a share past 2^63-1.
 var useChangesSQL = `(
 			SELECT c.authorization_id, d.grant_id,
 				CASE WHEN share_now > d.to_micros THEN d.to_micros WHEN share_now > d.from_micros THEN share_now ELSE d.from_micros END
 				- CASE WHEN share_before > d.to_micros THEN d.to_micros WHEN share_before > d.from_micros THEN share_before ELSE d.from_micros END AS micros
 			FROM (
 				SELECT c.id, c.authorization_id, ` + shareSQL + ` AS share_now,
-					` + shareSQL + ` - c.reserved_change - c.consumed_change AS share_before
+					` + shareSQL + ` - (c.reserved_change + c.consumed_change) AS share_before
 				FROM ` + stampedSQL + ` AND c.reserved_change + c.consumed_change <> 0
 			) AS c CROSS JOIN {ledger_draws} AS d
 			WHERE d.charge_id = c.id

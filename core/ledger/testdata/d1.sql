@@ -886,7 +886,7 @@ FROM (
 			- CASE WHEN share_before > d.to_micros THEN d.to_micros WHEN share_before > d.from_micros THEN share_before ELSE d.from_micros END AS micros
 		FROM (
 			SELECT c.id, c.authorization_id, CASE WHEN (c.payment = 'reserved' OR c.payment = 'settling' OR c.payment = 'unknown' AND coalesce(c.pending, '') <> 'refund') THEN c.reserved_micros WHEN (c.payment = 'refund_pending' OR c.payment = 'settled' OR c.payment = 'unknown' AND coalesce(c.pending, '') = 'refund') THEN c.amount_micros ELSE 0 END AS share_now,
-				CASE WHEN (c.payment = 'reserved' OR c.payment = 'settling' OR c.payment = 'unknown' AND coalesce(c.pending, '') <> 'refund') THEN c.reserved_micros WHEN (c.payment = 'refund_pending' OR c.payment = 'settled' OR c.payment = 'unknown' AND coalesce(c.pending, '') = 'refund') THEN c.amount_micros ELSE 0 END - c.reserved_change - c.consumed_change AS share_before
+				CASE WHEN (c.payment = 'reserved' OR c.payment = 'settling' OR c.payment = 'unknown' AND coalesce(c.pending, '') <> 'refund') THEN c.reserved_micros WHEN (c.payment = 'refund_pending' OR c.payment = 'settled' OR c.payment = 'unknown' AND coalesce(c.pending, '') = 'refund') THEN c.amount_micros ELSE 0 END - (c.reserved_change + c.consumed_change) AS share_before
 			FROM (SELECT value ->> 0 AS id, value ->> 1 AS token FROM json_each(:input)) AS input CROSS JOIN daybook_charges AS c
 	WHERE c.id = input.id AND c.write_token = input.token AND c.reserved_change + c.consumed_change <> 0
 		) AS c CROSS JOIN daybook_ledger_draws AS d
@@ -909,7 +909,7 @@ FROM (
 			- CASE WHEN share_before > d.to_micros THEN d.to_micros WHEN share_before > d.from_micros THEN share_before ELSE d.from_micros END AS micros
 		FROM (
 			SELECT c.id, c.authorization_id, CASE WHEN (c.payment = 'reserved' OR c.payment = 'settling' OR c.payment = 'unknown' AND coalesce(c.pending, '') <> 'refund') THEN c.reserved_micros WHEN (c.payment = 'refund_pending' OR c.payment = 'settled' OR c.payment = 'unknown' AND coalesce(c.pending, '') = 'refund') THEN c.amount_micros ELSE 0 END AS share_now,
-				CASE WHEN (c.payment = 'reserved' OR c.payment = 'settling' OR c.payment = 'unknown' AND coalesce(c.pending, '') <> 'refund') THEN c.reserved_micros WHEN (c.payment = 'refund_pending' OR c.payment = 'settled' OR c.payment = 'unknown' AND coalesce(c.pending, '') = 'refund') THEN c.amount_micros ELSE 0 END - c.reserved_change - c.consumed_change AS share_before
+				CASE WHEN (c.payment = 'reserved' OR c.payment = 'settling' OR c.payment = 'unknown' AND coalesce(c.pending, '') <> 'refund') THEN c.reserved_micros WHEN (c.payment = 'refund_pending' OR c.payment = 'settled' OR c.payment = 'unknown' AND coalesce(c.pending, '') = 'refund') THEN c.amount_micros ELSE 0 END - (c.reserved_change + c.consumed_change) AS share_before
 			FROM (SELECT value ->> 0 AS id, value ->> 1 AS token FROM json_each(:input)) AS input CROSS JOIN daybook_charges AS c
 	WHERE c.id = input.id AND c.write_token = input.token AND c.reserved_change + c.consumed_change <> 0
 		) AS c CROSS JOIN daybook_ledger_draws AS d

@@ -1,19 +1,19 @@
 # Every Go module in the repository. The matrix is run on its own, last, for its table.
 MATRIX := conformance/matrix
 MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/.*' -not -path '*/node_modules/*')))
+# The matrix and the benchmarks link further SQLite engines, which are built once only, without -race.
+# The root module runs the same suite, and the benchmarks' harness, with it.
+RACE_MODULES := $(filter-out ./$(MATRIX) ./bench,$(MODULES))
 # Packages with code that only a browser build compiles.
 BROWSER_PACKAGES := $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build js' .) $(shell find . -name '*_js.go' -o -name '*_js_test.go')))
 
 GOTEST := go test -race -timeout 45m
 
-# The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the others
-# would add minutes to every first build, and show nothing about Daybook. Only the translated code
-# is left out: a driver built without -race would supply the program's one copy of sync.Map's
-# generic code, and the detector, blind to its locks, would report races that do not exist.
-ENGINES := github.com/ncruces/go-sqlite3-wasm/... modernc.org/sqlite/lib modernc.org/libc/...
+# The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the other
+# would add minutes to every first build, and show nothing about Daybook.
 CHECKS := quick test test-packages test-matrix lint precompile
 $(CHECKS): export CGO_CFLAGS := -O0
-$(CHECKS): export GOFLAGS := $(GOFLAGS) $(ENGINES:%=-gcflags=%=-race=false)
+$(CHECKS): export GOFLAGS := $(GOFLAGS) -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false
 
 .PHONY: $(CHECKS) soak soak-trials fuzz bench cluster
 
@@ -28,16 +28,17 @@ quick:
 	go test -short -skip '$(SLOW_TESTS)' $(QUICK_PACKAGES)
 
 test-packages:
-	@set -e; for module in $(filter-out ./$(MATRIX),$(MODULES)); do (set -x; cd $$module; $(GOTEST) ./...); done
+	@set -e; for module in $(RACE_MODULES); do (set -x; cd $$module; $(GOTEST) ./...); done
+	cd bench && go test ./...
 
 # With no package named, go test shows the output of a run that passes.
-# The matrix runs without -race, to save time. The dialects' tests run the same suite with it.
 test-matrix:
 	cd $(MATRIX) && go test -timeout 45m $(MATRIX_FLAGS)
 
 # Each module is linted with the flags of its tests, so that they share their builds of the SQLite engines.
 lint:
-	@set -e; for module in $(filter-out ./$(MATRIX),$(MODULES)); do (set -x; cd $$module; GOFLAGS="$$GOFLAGS -race" golangci-lint run ./...); done
+	@set -e; for module in $(RACE_MODULES); do (set -x; cd $$module; GOFLAGS="$$GOFLAGS -race" golangci-lint run ./...); done
+	cd bench && golangci-lint run ./...
 	cd $(MATRIX) && golangci-lint run ./...
 	GOOS=js GOARCH=wasm golangci-lint run $(filter-out ./$(MATRIX)/%,$(BROWSER_PACKAGES))
 	actionlint

@@ -8,7 +8,7 @@ import (
 )
 
 func init() {
-	register(appends, byDefault, func(s scale) []workload.Workload {
+	register(appends, byDefault, func(scale) []workload.Workload {
 		return []workload.Workload{
 			workload.CheckedAppends(64),
 			workload.CheckedAppends(1),
@@ -17,9 +17,10 @@ func init() {
 			workload.PlainAppends(1),
 			againstPlain("append/64/64KB", "Plain, 64 goroutines, 64 KB payloads", workload.Traffic{Workers: 64, PayloadBytes: 64 << 10}),
 			committingWithSQL(64),
-			besideOpenTransaction(),
-			holdingLargeAppends(s.of(16 << 20)),
 		}
+	})
+	register(appends, onRequest, func(s scale) []workload.Workload {
+		return []workload.Workload{besideOpenTransaction(), holdingLargeAppends(s.of(16 << 20))}
 	})
 	register(moreAppends, onRequest, func(scale) []workload.Workload {
 		medium := workload.Traffic{Workers: 64, PayloadBytes: 4 << 10}

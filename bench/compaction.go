@@ -14,14 +14,12 @@ import (
 )
 
 func init() {
-	register(upkeep, byDefault, func(s scale) []workload.Workload {
+	register(upkeep, onRequest, func(s scale) []workload.Workload {
 		return []workload.Workload{
 			appendingWhileCompacting("compaction/append/8", s.of(100_000)),
 			compactingTenTimesAsMuch(s.of(30_000)),
+			appendingWhileCompacting("scale/compaction/append/8", s.of(1_000_000)),
 		}
-	})
-	register(upkeep, onRequest, func(s scale) []workload.Workload {
-		return []workload.Workload{appendingWhileCompacting("scale/compaction/append/8", s.of(1_000_000))}
 	})
 }
 

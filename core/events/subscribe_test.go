@@ -24,7 +24,8 @@ func (r *readRig) listen(s *events.Store, listener func(events.Event)) {
 
 func TestSlowListenerSlowsAppendsButHoldsNonePastItsDeadline(t *testing.T) {
 	const appenders, batch, pace = 16, 20, 5 * time.Millisecond
-	for _, patience := range []time.Duration{200 * time.Millisecond, time.Hour} {
+	// No deadline falls on an instant at which the listener makes room. That append would be under way, and so in doubt.
+	for _, patience := range []time.Duration{200*time.Millisecond + time.Microsecond, time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newReadRig(t)
 			s := r.open("")

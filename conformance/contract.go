@@ -15,6 +15,7 @@ import (
 func init() {
 	topic("contract",
 		testCase{"runs a batch in order with a result for each statement", batchRunsInOrder},
+		testCase{"returns a write's rows however often it has run", recurringWriteReturnsRows},
 		testCase{"rolls a failed batch back and says so", failedBatchRollsBack},
 		testCase{"keeps nothing of a lone statement that it says was not written", failedStatementKeepsNothing},
 		testCase{"applies a batch once", batchAppliesOnce},
@@ -53,6 +54,20 @@ func batchRunsInOrder(t *fixture) {
 	results, err = t.db.Transact(t.ctx, nil)
 	t.ok(err)
 	equal(t, "results of an empty batch", results, nil)
+}
+
+// A Conn may prepare a statement that recurs, and run it in another way from then on.
+func recurringWriteReturnsRows(t *fixture) {
+	t.createNotes()
+	for id := int64(1); id <= 3; id++ {
+		results, err := t.db.Transact(t.ctx, []driver.Statement{
+			t.note(id),
+			t.statement("UPDATE {p}notes SET body = 'seen' WHERE id = CAST(? AS BIGINT)\nreturning id", id),
+		})
+		t.ok(err)
+		equal(t, "first columns", [][]int64{t.integers(results[0]), t.integers(results[1])}, [][]int64{nil, {id}})
+	}
+	t.wantNotes(1, 2, 3)
 }
 
 func failedBatchRollsBack(t *fixture) {

@@ -108,13 +108,13 @@ type transaction struct {
 	*call
 	conn     *sqlx.Conn
 	tx       *sqlx.Tx
-	abort    func()       // interrupts tx; see database.begin
-	prepared []*sqlx.Stmt // or nil, for each statement
+	abort    func()               // interrupts tx; see database.begin
+	prepared []*preparedStatement // or nil, for each statement
 }
 
 func (c *call) transactAt(ctx context.Context, isolation sql.IsolationLevel) ([]driver.Rows, error) {
 	// Many of SQLite's pragmas take effect as they are prepared, on whichever connection that is.
-	prepared := make([]*sqlx.Stmt, len(c.batch))
+	prepared := make([]*preparedStatement, len(c.batch))
 	if !c.mayChangeSQLiteSession() && !c.db.losesChanges {
 		// Preparing takes a connection too, so it comes first: the pool may have only one.
 		var release func()
@@ -177,19 +177,29 @@ func (t *transaction) runSteps(ctx context.Context, after func(driver.Statement)
 		t.checked = true
 		return t.check(results)
 	}
-	running := t.db.interruptible(ctx)
-	return runSteps(t.steps, check, func(position int, _ driver.Statement) (rows driver.Rows, err error) {
-		s, prepared := t.batch[position], t.prepared[position]
-		if prepared != nil {
-			rows, err = t.readAll(t.tx.StmtxContext(running, prepared).QueryxContext(running, s.Args...))
-		} else {
-			rows, err = t.query(ctx, t.tx, s)
-		}
+	return runSteps(t.steps, check, func(position int, _ driver.Statement) (driver.Rows, error) {
+		s := t.batch[position]
+		rows, err := t.runStatement(ctx, s, t.prepared[position])
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return driver.Rows{}, err
 		}
 		return rows, after(s)
 	})
+}
+
+// runStatement sends the statement's text if prepared is nil.
+func (t *transaction) runStatement(ctx context.Context, s driver.Statement, prepared *preparedStatement) (driver.Rows, error) {
+	if prepared == nil {
+		return t.query(ctx, t.tx, s)
+	}
+	running := t.db.interruptible(ctx)
+	stmt := t.tx.StmtxContext(running, prepared.Stmt)
+	if !prepared.givesNoRows {
+		return t.readAll(stmt.QueryxContext(running, s.Args...))
+	}
+	_, err := stmt.ExecContext(running, s.Args...)
+	t.progress.Add(1)
+	return driver.Rows{}, err
 }
 
 // runSteps calls run for each statement, with its position among all, and check after each step but the last.

@@ -3,13 +3,16 @@ package sqldb
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/daybook/daybook/driver"
+	"github.com/daybook/daybook/internal/pgwatch"
 )
 
 const maxCachedStatements = 256
@@ -26,13 +29,30 @@ type statementCache struct {
 type statement struct {
 	// Guarded by statementCache.mu.
 	holders  int
-	prepared *sqlx.Stmt
+	prepared *preparedStatement
 	claimed  bool // a batch has prepared it, or is doing so
 }
 
+type preparedStatement struct {
+	*sqlx.Stmt
+	// givesNoRows lets it run without a cursor, for each of which database/sql starts a goroutine in a transaction.
+	givesNoRows bool
+}
+
+var (
+	startsAsWrite     = regexp.MustCompile(`^(INSERT|UPDATE|DELETE)\s`)
+	mentionsReturning = regexp.MustCompile(`(?i)RETURNING`)
+)
+
+// givesNoRows is true only where the text leaves no doubt.
+func givesNoRows(sql string) bool {
+	sql = strings.TrimPrefix(sql, pgwatch.Tag)
+	return startsAsWrite.MatchString(sql) && !mentionsReturning.MatchString(sql)
+}
+
 // borrow returns a prepared statement or nil for each of the batch's. They stay open until release.
-func (c *statementCache) borrow(ctx context.Context, pool *sqlx.DB, batch []driver.Statement) (prepared []*sqlx.Stmt, release func()) {
-	prepared = make([]*sqlx.Stmt, len(batch))
+func (c *statementCache) borrow(ctx context.Context, pool *sqlx.DB, batch []driver.Statement) (prepared []*preparedStatement, release func()) {
+	prepared = make([]*preparedStatement, len(batch))
 	var held []*statement
 	first := map[string]int{}
 	for i, s := range batch {
@@ -78,7 +98,7 @@ func (c *statementCache) hold(sql string) *statement {
 }
 
 // prepare returns nil if s is not ready. The batch then sends its text, and meets any error itself.
-func (c *statementCache) prepare(ctx context.Context, pool *sqlx.DB, sql string, s *statement) *sqlx.Stmt {
+func (c *statementCache) prepare(ctx context.Context, pool *sqlx.DB, sql string, s *statement) *preparedStatement {
 	c.mu.Lock()
 	prepared, claimed := s.prepared, s.claimed
 	s.claimed = true
@@ -86,7 +106,10 @@ func (c *statementCache) prepare(ctx context.Context, pool *sqlx.DB, sql string,
 	if claimed {
 		return prepared
 	}
-	prepared, err := pool.PreparexContext(ctx, sql)
+	stmt, err := pool.PreparexContext(ctx, sql)
+	if err == nil {
+		prepared = &preparedStatement{Stmt: stmt, givesNoRows: givesNoRows(sql)}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.prepared, s.claimed = prepared, err == nil
@@ -101,7 +124,7 @@ func (c *statementCache) release(statements ...*statement) {
 		unheld, prepared := s.holders == 0, s.prepared
 		c.mu.Unlock()
 		if unheld && prepared != nil {
-			unused = append(unused, prepared)
+			unused = append(unused, prepared.Stmt)
 		}
 	}
 	if len(unused) > 0 {

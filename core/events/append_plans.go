@@ -170,7 +170,7 @@ var (
 		INSERT INTO {events} (id, version, `+contentNames+`)
 		SELECT last_id - CAST(:back AS BIGINT),
 			{if version} CAST(:version AS BIGINT),
-			{else} 1 + `+newestVersion(":asset_id")+`,
+			{else} 1 + `+newestVersion(assetParameter)+`,
 			{end}
 			`+contentParameters+`
 		FROM {event_log} WHERE changes() = 1`).Only("Changes", "not SetBasedInserts")

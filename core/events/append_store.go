@@ -21,6 +21,10 @@ import (
 // headID is the log's newest ID.
 const headID = `(SELECT last_id FROM {event_log})`
 
+// assetParameter is for a comparison. Without the cast, SQLite 3.54 plans the statement anew
+// whenever its bindings are cleared, which mattn/go-sqlite3 does before each run.
+const assetParameter = `CAST(:asset_id AS TEXT)`
+
 // The columns of an event, apart from its ID and version. draft.appendContent gives their values.
 const (
 	contentNames             = `created_at, size, asset_id, asset_type, event_type, actor_type, actor_name, metadata, data`
@@ -58,7 +62,7 @@ var (
 		INSERT INTO {events} (id, version, `+contentNames+`)
 		VALUES (
 			`+headID+` - CAST(:back AS BIGINT),
-			1 + `+newestVersion(":asset_id")+`,
+			1 + `+newestVersion(assetParameter)+`,
 			`+contentParameters+`)`).Only("not SetBasedInserts")
 
 	readBackSQL = catalog.Add("append: read back", `

@@ -161,6 +161,10 @@ func (t *tail) read(ctx context.Context) (tailPage, error) {
 			t.end, p.beforeID = end, end.id+1
 		}
 		p.done = false
+		page, checked, err := t.readOverMarks(ctx)
+		if checked || err != nil {
+			return page, err
+		}
 	}
 
 	p.marks = t.marks

@@ -252,9 +252,8 @@ func marksOfAll(due []*feedRequest) []mark {
 
 // partOf returns what the request asks for out of a page, and whether that was more than it could take.
 func (r *feedRequest) partOf(page tailPage, needsFiltering bool) (part tailPage, cut bool) {
-	first, _ := slices.BinarySearchFunc(page.events, r.cursor+1, func(e Event, id int64) int { return cmp.Compare(e.ID, id) })
 	part = page
-	part.events = page.events[first:]
+	part.events = eventsAfter(page.events, r.cursor)
 	part.cursor = max(page.cursor, r.cursor)
 	if needsFiltering && !r.filter.selectsAll() {
 		var matching []Event

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -19,7 +20,8 @@ import (
 // A tail therefore keeps marks: a little of each of the last events that it has
 // passed. Every statement that reads on from there compares them with the log,
 // in the same snapshot. If one differs, a page comes back empty, and the look at
-// the end of the log that follows says why.
+// the end of the log that follows says why. A tail that keeps up with the whole
+// log has a quicker way to the same answer, in readOverMarks.
 
 // ErrRewound matches a follower that has passed events which the log no longer
 // holds under their IDs, as after a restore from a backup, or a failover that lost
@@ -62,8 +64,9 @@ func marksOf(page []Event) []mark {
 
 // replacedMarks selects the IDs of :marks that now belong to other events. An
 // event that is gone proves nothing, since it may have been compacted or erased.
+// The OFFSET hides the number of marks from PostgreSQL, which would plan anew for each call.
 const replacedMarks = `
-			SELECT seen.id FROM :marks(id BIGINT, start TEXT) AS seen
+			SELECT seen.id FROM (SELECT * FROM :marks(id BIGINT, start TEXT) AS marks {if ArrayLists} OFFSET 0 {end}) AS seen
 			WHERE seen.start <> (
 				SELECT substr(` + describeEvent + ` || substr(m.data, 1, 256), 1, length(seen.start))
 				FROM {events} AS m WHERE m.id = seen.id)`
@@ -84,6 +87,55 @@ func markList(marks []mark) *sqltext.List {
 		list.Add(m.id, m.text)
 	}
 	return list
+}
+
+// readOverMarks starts a page a few events early, and compares those with the marks
+// itself. Comparing in SQL costs several times as much as reading one new event.
+//
+// Unless it has checked every mark and found it to hold, it leaves the tail as it was.
+func (t *tail) readOverMarks(ctx context.Context) (page tailPage, checked bool, err error) {
+	// A pager has fewer rows after a large event, which is not worth reading twice.
+	if len(t.marks) == 0 || !t.pager.selectsAll() || t.pager.rows < maxPageRows {
+		return tailPage{}, false, nil
+	}
+	first, last := t.cursor, t.cursor
+	for _, m := range t.marks {
+		first, last = min(first, m.id), max(last, m.id)
+	}
+	if t.cursor-first >= maxMarks {
+		return tailPage{}, false, nil
+	}
+
+	p := *t.pager
+	p.afterID, p.marks = max(first-1, 0), nil
+	events, err := p.next(ctx)
+	if errors.Is(err, row.ErrUndecodable) {
+		return tailPage{}, false, nil // The tail may have started after that event.
+	}
+	// A page that ends before the last mark may be cut short, or the log may be.
+	if err != nil || p.afterID < last || !holdIn(events, t.marks) {
+		return tailPage{}, false, err
+	}
+	*t.pager = p
+	events = eventsAfter(events, t.cursor)
+	return tailPage{events: events, cursor: p.afterID, marks: marksOf(events), caughtUp: p.done}, true, nil
+}
+
+// holdIn is replacedMarks for a page that spans the marks. It reports whether none is replaced.
+func holdIn(page []Event, marks []mark) bool {
+	for _, m := range marks {
+		rest := eventsAfter(page, m.id-1)
+		if len(rest) > 0 && rest[0].ID == m.id && !strings.HasPrefix(markOf(&rest[0]).text, m.text) {
+			return false
+		}
+	}
+	return true
+}
+
+// eventsAfter returns the events of a page that come after an ID.
+func eventsAfter(page []Event, id int64) []Event {
+	first, _ := slices.BinarySearchFunc(page, id+1, func(e Event, id int64) int { return cmp.Compare(e.ID, id) })
+	return page[first:]
 }
 
 // remember adds the marks of a page up to its cursor. A tail's marks are never changed in place.

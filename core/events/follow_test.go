@@ -123,7 +123,8 @@ func TestFollowersOfOneLogShareARead(t *testing.T) {
 
 func TestASlowFollowerCostsTheOthersNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const rounds, each = 10, 300
+		// Each read starts with up to four events that were passed, to see that the log still has them.
+		const rounds, each, readAgain = 10, 300, 4
 		r, f := newReadRig(t), newFollowers(t)
 		s, opts := r.open(""), events.FollowOptions{PollInterval: time.Hour}
 		f.start(s, opts)
@@ -140,8 +141,8 @@ func TestASlowFollowerCostsTheOthersNothing(t *testing.T) {
 			settle()
 		}
 		f.want(1 + rounds*each)
-		if rows := r.rows.Load(); rows != rounds*each {
-			t.Errorf("%d rows were read, want %d: nothing is read for a follower that is busy", rows, rounds*each)
+		if rows := r.rows.Swap(0); rows > rounds*(each+readAgain) {
+			t.Errorf("%d rows were read, want at most %d: nothing is read for a follower that is busy", rows, rounds*(each+readAgain))
 		}
 
 		// Nothing was kept for it either, so it reads for itself, and misses nothing.
@@ -151,10 +152,42 @@ func TestASlowFollowerCostsTheOthersNothing(t *testing.T) {
 				t.Fatalf("the slow follower got event %d and error %v, want event %d", e.ID, err, id)
 			}
 		}
-		if rows := r.rows.Load(); rows != 2*rounds*each {
-			t.Errorf("%d rows were read in all, want %d", rows, 2*rounds*each)
+		if rows := r.rows.Load(); rows < rounds*each || rows > rounds*each+readAgain {
+			t.Errorf("%d rows were read for the slow follower, want about %d", rows, rounds*each)
 		}
 	})
+}
+
+// A follower that keeps up reads its last few events again, which must not get in its way.
+func TestAFollowerGoesOnWhateverItHasPassed(t *testing.T) {
+	large := anEvent("a", "x")
+	large.Data = strings.Repeat("x", 64<<10)
+	for name, test := range map[string]struct {
+		passed events.Input
+		change string
+	}{
+		"larger than its share of a page": {large, "SELECT 1"},
+		"gone":                            {anEvent("a", "x"), "DELETE FROM daybook_events WHERE id > 1"},
+		"undecodable":                     {anEvent("a", "x"), "UPDATE daybook_events SET metadata = '[' WHERE id = 2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r, f := newReadRig(t), newFollowers(t)
+				s := r.open("")
+				r.add(s, 1, anEvent("a", "x"))
+				r.add(s, 1, test.passed)
+				f.start(s, events.FollowOptions{PollInterval: time.Hour})
+				settle()
+				_, err := r.db.Transact(t.Context(), []driver.Statement{{SQL: test.change}})
+				r.ok(err)
+				for added := range int64(6) {
+					r.add(s, 1, anEvent("b", "x"))
+					settle()
+					f.want(3 + added)
+				}
+			})
+		})
+	}
 }
 
 func TestALogThatIsDroppedEndsOnlyItsOwnFollowers(t *testing.T) {

@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"iter"
 	"slices"
 	"testing"
 
@@ -39,4 +40,25 @@ func TestAShortReadOfALongLogFetchesFewRows(t *testing.T) {
 	if rows := fetched() - before; rows == 0 || rows > size/10 {
 		t.Errorf("the reads fetched %d rows, want a few", rows)
 	}
+}
+
+// Planning the comparison of a follower's marks takes several times as long as running it.
+func TestAFollowersReadsAreNotPlannedEachTime(t *testing.T) {
+	const appends = 20
+	db := openDB(t, newSchema(t)+"&pool_max_conns=1", core.Options{})
+	store, err := events.Open(t.Context(), db, events.Options{})
+	ok(t, err)
+	_, err = db.Transact(t.Context(), batch("ALTER TABLE daybook_events SET (autovacuum_enabled = false)"))
+	ok(t, err)
+	next, stop := iter.Pull2(store.Follow(t.Context(), events.FollowOptions{TypePrefix: input("a").Type}))
+	defer stop()
+	for range appends {
+		appendOne(t, store)
+		_, err, _ := next()
+		ok(t, err)
+	}
+
+	const usesMarks = `FROM pg_prepared_statements WHERE statement ~ 'unnest.* seen' AND statement !~ 'pg_prepared_statements'`
+	want(t, "statements that compare several marks", value(t, db, "SELECT count(*) "+usesMarks), int64(2))
+	want(t, "those that are planned each time", value(t, db, "SELECT count(*) "+usesMarks+" AND generic_plans = 0"), int64(0))
 }

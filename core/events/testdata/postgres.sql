@@ -173,7 +173,7 @@ UPDATE daybook_event_consumers SET after_id = CAST(:through_id AS BIGINT), updat
 WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
 AND NOT (1 = 0
 /* if marks */ OR EXISTS (
-	SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+	SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 	WHERE seen.start <> (
 		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 		FROM daybook_events AS m WHERE m.id = seen.id))
@@ -184,7 +184,7 @@ RETURNING after_id;
 SELECT 'moved' WHERE NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
 AND NOT (1 = 0
 /* if marks */ OR EXISTS (
-	SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+	SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 	WHERE seen.start <> (
 		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 		FROM daybook_events AS m WHERE m.id = seen.id))
@@ -210,7 +210,7 @@ DELETE FROM daybook_event_consumers WHERE name = :name RETURNING after_id;
 DELETE FROM daybook_event_consumer_failures WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
 		AND NOT (1 = 0
 		/* if marks */ OR EXISTS (
-			SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+			SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 			WHERE seen.start <> (
 				SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 				FROM daybook_events AS m WHERE m.id = seen.id))
@@ -220,7 +220,7 @@ DELETE FROM daybook_event_consumer_failures WHERE name IN (SELECT name FROM dayb
 DELETE FROM daybook_event_consumer_filters WHERE name IN (SELECT name FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
 		AND NOT (1 = 0
 		/* if marks */ OR EXISTS (
-			SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+			SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 			WHERE seen.start <> (
 				SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 				FROM daybook_events AS m WHERE m.id = seen.id))
@@ -252,7 +252,7 @@ SELECT CASE
 	WHEN NOT EXISTS (SELECT 1 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
 	AND NOT (1 = 0
 	/* if marks */ OR EXISTS (
-		SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+		SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 		WHERE seen.start <> (
 			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 			FROM daybook_events AS m WHERE m.id = seen.id))
@@ -292,7 +292,7 @@ SELECT name, CAST(:first_id AS BIGINT), CAST(:last_id AS BIGINT), CAST(:now AS B
 FROM daybook_event_consumers WHERE name = :name AND after_id = CAST(:after_id AS BIGINT) AND generation = CAST(:generation AS BIGINT)
 AND NOT (1 = 0
 /* if marks */ OR EXISTS (
-	SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+	SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 	WHERE seen.start <> (
 		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 		FROM daybook_events AS m WHERE m.id = seen.id))
@@ -340,7 +340,7 @@ SELECT last_id,
 	 CAST(pg_is_in_recovery() AS INTEGER)  AS standby,
 	(SELECT CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' FROM daybook_events AS m WHERE m.id = last_id) AS description,
 	/* if marks */ coalesce((SELECT min(id) FROM (
-		SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+		SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 		WHERE seen.start <> (
 			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 			FROM daybook_events AS m WHERE m.id = seen.id)) AS replaced), 0) /* else */ 0 /* end */ AS replaced_id
@@ -486,7 +486,7 @@ WHERE (1 = 1
 		(SELECT version FROM daybook_events WHERE id = CAST(:beforeID AS BIGINT) AND asset_id || '' = :filterAssetID),
 		9223372036854775807) /* end */
 	/* if marks */ AND NOT EXISTS (
-		SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+		SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 		WHERE seen.start <> (
 			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 			FROM daybook_events AS m WHERE m.id = seen.id)) /* end */
@@ -533,7 +533,7 @@ WHERE  e.id = ANY (ARRAY(SELECT id FROM found WHERE n > 0))
 			) /* end */)
 		THEN 1 ELSE 0 END <> 0 /* end */)
 	/* if marks */ AND NOT EXISTS (
-		SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+		SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 		WHERE seen.start <> (
 			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 			FROM daybook_events AS m WHERE m.id = seen.id)) /* end */
@@ -565,7 +565,7 @@ WHERE e.id > CAST(:afterID AS BIGINT)
 			) /* end */)
 		THEN 1 ELSE 0 END <> 0 /* end */)
 	/* if marks */ AND NOT EXISTS (
-		SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+		SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 		WHERE seen.start <> (
 			SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 			FROM daybook_events AS m WHERE m.id = seen.id)) /* end */
@@ -705,7 +705,7 @@ SELECT 'lost' WHERE NOT EXISTS (
 	WHERE w.name = :name AND w.holder = CAST(:holder AS BIGINT) AND w.beat <= CAST(:beat AS BIGINT))
 OR (1 = 0
 /* if marks */ OR EXISTS (
-	SELECT seen.id FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS seen
+	SELECT seen.id FROM (SELECT * FROM (SELECT * FROM (SELECT unnest(CAST(:marks.id AS BIGINT[])) AS id, unnest(CAST(:marks.start AS TEXT[])) AS start) AS bound WHERE id + 0 = id) AS marks  OFFSET 0 ) AS seen
 	WHERE seen.start <> (
 		SELECT substr(CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' || substr(m.data, 1, 256), 1, length(seen.start))
 		FROM daybook_events AS m WHERE m.id = seen.id))

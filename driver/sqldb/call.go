@@ -194,7 +194,8 @@ func (t *transaction) runStatement(ctx context.Context, s driver.Statement, prep
 	}
 	running := t.db.interruptible(ctx)
 	stmt := t.tx.StmtxContext(running, prepared.Stmt)
-	if !prepared.givesNoRows {
+	// SQLite's drivers do more for an Exec: that of ncruces sets last_insert_rowid() to 0 first.
+	if t.db.sqlite || !prepared.givesNoRows {
 		return t.readAll(stmt.QueryxContext(running, s.Args...))
 	}
 	_, err := stmt.ExecContext(running, s.Args...)

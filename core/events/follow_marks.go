@@ -94,7 +94,7 @@ func markList(marks []mark) *sqltext.List {
 //
 // Unless it has checked every mark and found it to hold, it leaves the tail as it was.
 func (t *tail) readOverMarks(ctx context.Context) (page tailPage, checked bool, err error) {
-	// A pager has fewer rows after a large event, which is not worth reading twice.
+	// Smaller pages, as a consumer may have, would take in large events, which are not worth reading twice.
 	if len(t.marks) == 0 || !t.pager.selectsAll() || t.pager.rows < maxPageRows {
 		return tailPage{}, false, nil
 	}
@@ -108,17 +108,18 @@ func (t *tail) readOverMarks(ctx context.Context) (page tailPage, checked bool, 
 
 	p := *t.pager
 	p.afterID, p.marks = max(first-1, 0), nil
-	events, err := p.next(ctx)
-	if errors.Is(err, row.ErrUndecodable) {
-		return tailPage{}, false, nil // The tail may have started after that event.
-	}
-	// A page that ends before the last mark may be cut short, or the log may be.
-	if err != nil || p.afterID < last || !holdIn(events, t.marks) {
+	rows, err := p.readWindow(ctx)
+	// A page that ends before the last mark was cut at a large event, or the log is too short.
+	if err != nil || p.afterID < last {
 		return tailPage{}, false, err
 	}
+	// An event that cannot be decoded may be one that the tail has passed, and need not stop it.
+	events, err := decodeAll(rows, readEvent)
+	if err != nil || !holdIn(events, t.marks) {
+		return tailPage{}, false, nil //nolint:nilerr // If the event is new, the usual read reports it.
+	}
 	*t.pager = p
-	events = eventsAfter(events, t.cursor)
-	return tailPage{events: events, cursor: p.afterID, marks: marksOf(events), caughtUp: p.done}, true, nil
+	return tailPage{events: eventsAfter(events, t.cursor), cursor: p.afterID, marks: marksOf(events), caughtUp: p.done}, true, nil
 }
 
 // holdIn is replacedMarks for a page that spans the marks. It reports whether none is replaced.

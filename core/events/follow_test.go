@@ -180,10 +180,14 @@ func TestAFollowerGoesOnWhateverItHasPassed(t *testing.T) {
 				settle()
 				_, err := r.db.Transact(t.Context(), []driver.Statement{{SQL: test.change}})
 				r.ok(err)
+				r.textBytes.Store(0)
 				for added := range int64(6) {
 					r.add(s, 1, anEvent("b", "x"))
 					settle()
 					f.want(3 + added)
+				}
+				if read := r.textBytes.Load(); read == 0 || read > 8<<10 {
+					t.Errorf("%d bytes were read for six small events", read)
 				}
 			})
 		})
@@ -219,16 +223,46 @@ func (c *standby) Execute(ctx context.Context, s driver.Statement) (driver.Rows,
 	return c.Conn.Execute(ctx, s)
 }
 
+// openStandby opens the default log through a standby.
+func (r *readRig) openStandby() (*events.Store, *standby) {
+	r.t.Helper()
+	conn, dialect := &standby{Conn: r.Conn}, sqlite.Dialect()
+	conn.inRecovery.Store(1)
+	dialect.Standbys = true
+	db := core.New(conn, dialect, core.Options{})
+	r.t.Cleanup(func() { r.ok(db.Close()) })
+	s, err := events.Open(r.t.Context(), db, events.Options{})
+	r.ok(err)
+	return s, conn
+}
+
+func TestAFollowerNoticesARewindOfWhatAStandbyCaughtUpWith(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, f := newReadRig(t), newFollowers(t)
+		primary := r.open("")
+		s, _ := r.openStandby()
+		r.add(primary, 8, anEvent("a", "x"))
+		ended := f.start(s, events.FollowOptions{AfterID: 10})
+		settle()
+		r.add(primary, 2, anEvent("a", "x"))
+		settle()
+
+		_, err := r.db.Transact(t.Context(), []driver.Statement{{SQL: "UPDATE daybook_events SET event_type = 'y' WHERE id > 8"}})
+		r.ok(err)
+		r.add(primary, 1, anEvent("a", "x"))
+		settle()
+		f.want(0)
+		if err := <-ended; !errors.Is(err, events.ErrRewound) {
+			t.Errorf("got error %v, want ErrRewound", err)
+		}
+	})
+}
+
 func TestAFollowerAheadOfAStandbyWaitsUntilItIsPromoted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, f := newReadRig(t), newFollowers(t)
-		primary, conn, dialect := r.open(""), &standby{Conn: r.Conn}, sqlite.Dialect()
-		conn.inRecovery.Store(1)
-		dialect.Standbys = true
-		db := core.New(conn, dialect, core.Options{})
-		defer db.Close()
-		s, err := events.Open(t.Context(), db, events.Options{})
-		r.ok(err)
+		primary := r.open("")
+		s, conn := r.openStandby()
 
 		f.start(s, events.FollowOptions{AfterID: 2})
 		farAhead := f.start(s, events.FollowOptions{AfterID: 50})

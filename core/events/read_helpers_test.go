@@ -19,7 +19,7 @@ type readRig struct {
 	t  *testing.T
 	db *core.DB
 
-	reads, rows atomic.Int64
+	reads, rows, textBytes atomic.Int64
 }
 
 func newReadRig(t *testing.T) *readRig {
@@ -41,6 +41,10 @@ func (r *readRig) Execute(ctx context.Context, s driver.Statement) (driver.Rows,
 	rows, err := r.Conn.Execute(ctx, s)
 	r.reads.Add(1)
 	r.rows.Add(int64(len(rows.Values)))
+	for _, value := range slices.Concat(rows.Values...) {
+		text, _ := value.(string)
+		r.textBytes.Add(int64(len(text)))
+	}
 	return rows, err
 }
 

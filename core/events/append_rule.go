@@ -13,20 +13,24 @@ import (
 //	An input is refused if its asset is not at the expected version, or if its
 //	idempotency key is stored. A call with a refused input stores nothing.
 //
-// Every plan, and every guard of a Commit, builds its SQL from judge and isRefused.
+// Every plan builds its SQL from judge and isRefused, and so does a Commit's firstRefusalSQL.
 // In that SQL, :input(…) is the inputs bound as a table, and {if x} keeps a branch
 // if the argument x is set; package sqltext has the details.
 //
 // A new kind of condition on an input takes these steps:
 //
-//  1. Carry it in the draft, and make draft.hasExpectation true of it (draft.go).
+//  1. Add it to Input and its JSON. Check it in newDraft, count its bytes in draft.nameBytes,
+//     and make draft.hasExpectation true of it (draft.go). Its zero value must mean "none".
 //  2. Bind it: add it to conditionColumns, conditionColumnNames and draft.appendConditions.
-//  3. Look up the facts that it needs in judge, and compare them in isRefused. The rule
-//     sees the log as it was before the call, so allow for the call's own earlier
-//     inputs, as draft.earlier does for versions (call.prepare, in append.go).
-//  4. Return those facts in selectRefusals and readRefusal, and turn them into an
-//     error in Store.resolve (refusal.go). For a Commit, do the same with the
-//     verdict of firstRefusalSQL (append_staged.go).
+//  3. Look up the facts that it needs in judge, and compare them in isRefused. Coalesce
+//     a fact that an empty stream lacks. The rule sees the log as it was before the call, so
+//     allow for the call's own earlier inputs (call.prepare, in append.go, does for versions).
+//  4. Return the facts before k.event_id in selectRefusals, and read them in readRefusal. Keep
+//     the last SELECT of judgeAndStoreSQL and its decoder in step (append_plans.go).
+//     Turn them into an error in Store.resolve (refusal.go).
+//  5. For a Commit, put them in the text that firstRefusalSQL gives and guardVersions
+//     parses (append_staged.go). It may hold only a-z, 0-9, _, : and -, and NULL refuses nothing.
+//  6. Run go test -update, and review the changes in testdata.
 //
 // If it looks beyond its own asset, also say which earlier calls of a group can
 // change its verdict (round.affects, in append_group.go).
@@ -46,8 +50,8 @@ func newestVersion(assetID string) string {
 
 // judge returns a query for the given columns of :input, beside the facts that isRefused needs.
 //
-// D1's plan writes keys before their events. So there a key whose event ID is beyond
-// the log's newest does not count: it has just been stored for this very input.
+// D1's plan, for dialects without WritableCTEs, writes keys before their events. So there
+// a key whose event ID is beyond the log's newest does not count: it has just been stored for this very input.
 func judge(columns string) string {
 	return `
 			SELECT input.*, ` + newestVersion("input.asset_id") + ` AS actual, {if keyed}(
@@ -57,7 +61,7 @@ func judge(columns string) string {
 			FROM :input(` + columns + `) AS input`
 }
 
-// isRefused is a condition on a row of judge. It is never NULL.
+// isRefused is a condition on a row of judge. It must never be NULL: some plans would take that for acceptance.
 const isRefused = `(expected IS NOT NULL AND expected <> actual OR original_id IS NOT NULL)`
 
 // selectRefusals gives a row for readRefusal for each refused row of a table called judged.
@@ -73,7 +77,7 @@ var refusalsSQL = catalog.Add("append: refusals", `
 
 // refusal is why an input stopped its call from being stored.
 type refusal struct {
-	input  int   // n in the list; later, the input's place in its call
+	input  int   // the input's place in the bound list, until settleRound makes that its place in its call
 	actual int64 // the asset's version before the call
 
 	// If the input's key is stored: the event that the key stands for, without

@@ -21,8 +21,8 @@ import (
 // headID is the log's newest ID.
 const headID = `(SELECT last_id FROM {event_log})`
 
-// assetParameter is for a comparison. Without the cast, SQLite 3.54 plans the statement anew
-// whenever its bindings are cleared, which mattn/go-sqlite3 does before each run.
+// assetParameter is :asset_id where it is compared with a column. Without the cast, SQLite 3.54 plans
+// the statement anew whenever its bindings are cleared, which mattn/go-sqlite3 does before each run.
 const assetParameter = `CAST(:asset_id AS TEXT)`
 
 // The columns of an event, apart from its ID and version. draft.appendContent gives their values.

@@ -29,12 +29,15 @@ type waiter struct {
 
 // probeSQL gives a value that changes when a follower has news. That includes the
 // promotion of a standby, a rewound log that has grown to its old length, and for a consumer, any consumer's reset or deletion.
+//
+// Until it has analyzed the table, PostgreSQL expects over a thousand heads. Without the limit,
+// a poll of eight logs would seem dear enough to compile, at each run.
 var probeSQL = catalog.Add("probe for news", `
 	SELECT CAST(last_id AS TEXT)
 		|| coalesce((SELECT ' ' || `+describeEvent+` FROM {events} AS m WHERE m.id = last_id), '')
 		{if Standbys} || ' ' || pg_is_in_recovery() {end}
 		{if consumer} || (SELECT ' ' || count(*) || ' ' || coalesce(sum(generation % 1000000007), 0) FROM {event_consumers}) {end}
-	FROM {event_log}`)
+	FROM {event_log} LIMIT 1`)
 
 // newWaiter must come before the first read, so that no news falls between the two.
 func (s *Store) newWaiter(interval time.Duration, consumer bool) *waiter {

@@ -142,7 +142,7 @@ func checkStoredMetadata(r transfer.Row) error {
 func pinLog(ctx context.Context, s transfer.Store) (map[*transfer.Table]transfer.View, error) {
 	values, err := s.Query(ctx, `
 		SELECT h.id AS head, h.last_id, h.removed, (SELECT count(*) FROM {event_keys}) AS keys_held, `+consumerRecords.Selection()+`
-		FROM {event_log} AS h LEFT JOIN {event_consumers} AS t ON 1 = 1 ORDER BY t.name`, nil)
+		FROM {event_log} AS h LEFT JOIN {event_consumers} AS t ON 1 = 1 WHERE h.id = 1 ORDER BY t.name`, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -1,12 +1,19 @@
 package postgres_test
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
 	"iter"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/daybook/daybook/core"
 	"github.com/daybook/daybook/core/events"
+	"github.com/daybook/daybook/dialect/postgres"
+	"github.com/daybook/daybook/driver"
 )
 
 // A prepared statement keeps the plan that it got while the log was nearly empty, until the table is analyzed.
@@ -61,4 +68,45 @@ func TestAFollowersReadsAreNotPlannedEachTime(t *testing.T) {
 	const usesMarks = `FROM pg_prepared_statements WHERE statement ~ 'unnest.* seen' AND statement !~ 'pg_prepared_statements'`
 	want(t, "statements that compare several marks", value(t, db, "SELECT count(*) "+usesMarks), int64(2))
 	want(t, "those that are planned each time", value(t, db, "SELECT count(*) "+usesMarks+" AND generic_plans = 0"), int64(0))
+}
+
+// PostgreSQL compiles a plan that it expects to be dear, at each run. For a poll of 250 logs, that takes seconds.
+func TestAPollOfManyLogsIsNotCompiled(t *testing.T) {
+	const logs, mostInAPoll = 5, 250
+	conn := open(t, newSchema(t))
+	polls := make(chan string, 1)
+	notePolls := func(ctx context.Context, s driver.Statement) (driver.Rows, error) {
+		if strings.Count(s.SQL, "_event_log") == 2*logs {
+			select {
+			case polls <- s.SQL:
+			default:
+			}
+		}
+		return conn.Execute(ctx, s)
+	}
+	db := core.New(driver.NewConn(notePolls, conn.Transact), postgres.Dialect(), core.Options{})
+	t.Cleanup(func() { ok(t, db.Close()) })
+	var consuming sync.WaitGroup
+	t.Cleanup(consuming.Wait)
+	for i := range logs {
+		store, err := events.Open(t.Context(), db, events.Options{TablePrefix: fmt.Sprintf("log%d_", i)})
+		ok(t, err)
+		follow(t, store, 0)
+		consuming.Go(func() {
+			// It ends with the test's context.
+			_ = store.Consume(t.Context(), "idle", func(context.Context, []events.Event) ([]driver.Statement, error) { return nil, nil }, events.ConsumeOptions{})
+		})
+	}
+
+	var plans []struct {
+		Plan struct {
+			Cost float64 `json:"Total Cost"`
+		}
+	}
+	explained, _ := value(t, conn, "EXPLAIN (FORMAT JSON) "+receive(t, polls)).(string)
+	ok(t, json.Unmarshal([]byte(explained), &plans))
+	threshold, _ := value(t, conn, "SELECT CAST(boot_val AS float8) FROM pg_settings WHERE name = 'jit_above_cost'").(float64)
+	if cost := plans[0].Plan.Cost * mostInAPoll / (2 * logs); cost == 0 || cost > threshold/2 {
+		t.Errorf("a full poll would cost %.0f, and plans are compiled from %.0f", cost, threshold)
+	}
 }

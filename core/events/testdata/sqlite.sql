@@ -632,7 +632,7 @@ LIMIT CAST(:limit AS BIGINT);
 SELECT CAST(last_id AS TEXT)
 	|| coalesce((SELECT ' ' || CAST(m.created_at AS TEXT) || ' ' || CAST(m.version AS TEXT) || ' ' || m.asset_id || ' ' || m.event_type || ' ' FROM daybook_events AS m WHERE m.id = last_id), '')
 	/* if consumer */ || (SELECT ' ' || count(*) || ' ' || coalesce(sum(generation % 1000000007), 0) FROM daybook_event_consumers) /* end */
-FROM daybook_event_log;
+FROM daybook_event_log LIMIT 1;
 
 -- read the head
 SELECT last_id, removed FROM daybook_event_log;

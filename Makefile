@@ -7,7 +7,8 @@ RACE_MODULES := $(filter-out ./$(MATRIX) ./bench,$(MODULES))
 # Packages with code that only a browser build compiles.
 BROWSER_PACKAGES := $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build js' .) $(shell find . -name '*_js.go' -o -name '*_js_test.go')))
 
-GOTEST := go test -race -timeout 45m
+# make lint runs go vet, which would otherwise work through the SQLite engines once more.
+GOTEST := go test -vet=off -timeout 45m
 
 # The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the other
 # would add minutes to every first build, and show nothing about Daybook.
@@ -28,12 +29,13 @@ quick:
 	go test -short -skip '$(SLOW_TESTS)' $(QUICK_PACKAGES)
 
 test-packages:
-	@set -e; for module in $(RACE_MODULES); do (set -x; cd $$module; $(GOTEST) ./...); done
-	cd bench && go test ./...
+	@set -e; for module in $(RACE_MODULES); do (set -x; cd $$module; $(GOTEST) -race ./...); done
+	cd bench && $(GOTEST) ./...
 
 # With no package named, go test shows the output of a run that passes.
+# A row spends much of its time waiting, so even two cores can serve four.
 test-matrix:
-	cd $(MATRIX) && go test -timeout 45m $(MATRIX_FLAGS)
+	cd $(MATRIX) && $(GOTEST) -parallel 4 $(MATRIX_FLAGS)
 
 # Each module is linted with the flags of its tests, so that they share their builds of the SQLite engines.
 lint:
@@ -46,7 +48,7 @@ lint:
 # What takes longest to compile, for CI to start on while it installs its services.
 precompile:
 	go build -race ./dialect/sqlite
-	cd $(MATRIX) && go test -c -o /dev/null
+	cd $(MATRIX) && $(GOTEST) -c -o /dev/null
 	GOOS=js GOARCH=wasm go build ./dialect/indexeddb
 
 # Fuzzing follows the trials even if one has failed.

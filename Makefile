@@ -11,10 +11,13 @@ BROWSER_PACKAGES := $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build
 GOTEST := go test -vet=off -timeout 45m
 
 # The SQLite engines are C or machine-translated C. Optimising the one and instrumenting the other
-# would add minutes to every first build, and show nothing about Daybook.
+# would add minutes to every first build, and show nothing about Daybook. Nor does anyone debug them.
 CHECKS := quick test test-packages test-matrix lint precompile
 $(CHECKS): export CGO_CFLAGS := -O0
-$(CHECKS): export GOFLAGS := $(GOFLAGS) -gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false
+$(CHECKS): export GOFLAGS := $(GOFLAGS) '-gcflags=github.com/ncruces/go-sqlite3-wasm/...=-race=false -dwarf=false'
+# On those engines, the compiler and the linters would spend much of their time collecting garbage.
+lint precompile: export GOGC := 400
+lint precompile: export GOMEMLIMIT := 4GiB
 
 .PHONY: $(CHECKS) soak soak-trials fuzz bench cluster
 
@@ -37,11 +40,11 @@ test-packages:
 test-matrix:
 	cd $(MATRIX) && $(GOTEST) -parallel 4 $(MATRIX_FLAGS)
 
-# Each module is linted with the flags of its tests, so that they share their builds of the SQLite engines.
+# The modules are linted as one workspace. Each run analyzes every dependency anew, which takes minutes.
 lint:
-	@set -e; for module in $(RACE_MODULES); do (set -x; cd $$module; GOFLAGS="$$GOFLAGS -race" golangci-lint run ./...); done
-	cd bench && golangci-lint run ./...
-	cd $(MATRIX) && golangci-lint run ./...
+	@set -e; folder=$$(mktemp -d); trap 'rm -r "$$folder"' EXIT; export GOWORK="$$folder/go.work"; set -x; \
+	go work init $(abspath $(MODULES)); \
+	golangci-lint run $(addsuffix /...,$(MODULES))
 	GOOS=js GOARCH=wasm golangci-lint run $(filter-out ./$(MATRIX)/%,$(BROWSER_PACKAGES))
 	actionlint
 

@@ -63,7 +63,7 @@ func inBrowser(t *testing.T, r *row, in browserRow) {
 		r.missing(t, err.Error())
 	}
 	browser := in.kind.Start(t)
-	site := browsertest.Serve(t, "test", "-c", "./dialect/indexeddb")
+	site := browsertest.Serve(t, "test", "-c", "-vet=off", "./dialect/indexeddb")
 	tab := browser.Open(t, site)
 	r.note(regexp.MustCompile(`(\w*Chrome|Firefox)/\d+`).FindString(browsertest.Eval[string](tab, "navigator.userAgent")))
 

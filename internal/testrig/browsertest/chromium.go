@@ -32,8 +32,6 @@ func launchChromium(b *Browser) (protocol, error) {
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server",
 		// Tests run in tabs that are not in front.
 		"--disable-background-timer-throttling", "--disable-renderer-backgrounding",
-		// Optimizing the SQLite engine's WebAssembly takes longer than the tests that it would speed up.
-		"--js-flags=--liftoff-only",
 		"--remote-debugging-pipe", "--user-data-dir=" + b.profile(),
 	}
 	if os.Geteuid() == 0 {

@@ -92,15 +92,28 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.configure(); err != nil {
 		return err
 	}
-	for _, p := range c.processes() {
-		if err := p.start(); err != nil {
-			return err
-		}
-	}
-	if err := c.Heal(ctx); err != nil {
+	if err := c.startPrograms(ctx); err != nil {
 		return fmt.Errorf("%w\n%s", err, c.logTails())
 	}
 	return nil
+}
+
+func (c *Cluster) startPrograms(ctx context.Context) error {
+	if err := c.etcd.start(); err != nil {
+		return err
+	}
+	if err := await(ctx, pollInterval, c.checkEtcd); err != nil {
+		return fmt.Errorf("waiting for etcd: %w", err)
+	}
+	if err := c.haproxy.start(); err != nil {
+		return err
+	}
+	for _, n := range c.Nodes {
+		if err := n.patroni.start(); err != nil {
+			return err
+		}
+	}
+	return c.Heal(ctx)
 }
 
 func (c *Cluster) choosePorts() error {

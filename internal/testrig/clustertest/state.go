@@ -58,6 +58,21 @@ func call(ctx context.Context, method string, port int, path string, body any) (
 	return reply, err
 }
 
+// checkEtcd fails until etcd has decided its cluster's version. A Patroni that asks any earlier exits.
+func (c *Cluster) checkEtcd(ctx context.Context) error {
+	if c.etcd.hasExited() {
+		return backoff.Permanent(errors.New("etcd has ended"))
+	}
+	reply, err := call(ctx, http.MethodGet, c.ports.Etcd, "/version", nil)
+	if err != nil {
+		return err
+	}
+	if bytes.Contains(reply, []byte("not_decided")) {
+		return errors.New("etcd has not decided its version")
+	}
+	return nil
+}
+
 // stored returns one of Patroni's keys in etcd, and the lease that it lasts for.
 func (c *Cluster) stored(ctx context.Context, name string) (value []byte, lease string, err error) {
 	key := []byte("/service/" + scope + "/" + name)
